@@ -1,0 +1,129 @@
+package hwio
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// The CQ keeps time in units of one poll of a source in memory.
+const (
+	// syscallCost is the cost of a poll that enters the kernel, or that found work.
+	syscallCost = 32
+	// kernelInterval is how often a busy CQ asks the kernel about quiet sources.
+	kernelInterval = 1024
+	// quietAfter is how long a source may be idle before it leaves the poll set.
+	quietAfter = 64 * kernelInterval
+)
+
+// Source is something that a [CQ] polls.
+type Source interface {
+	// Poll does a bounded amount of work, and reports whether there was any.
+	Poll() bool
+	// Arm arranges for the source's bell to ring when there is work. It returns
+	// false if there may be some already.
+	Arm() bool
+}
+
+// CQ is a completion queue: a set of sources, of which it polls only those that
+// were busy of late. The others come back when their [Bell] rings, so a poll
+// costs the same however many are idle.
+//
+// One goroutine at a time may use a CQ, except as noted.
+type CQ struct {
+	poller poller
+
+	hot        []*Bell // the poll set
+	clock      uint64
+	nextKernel uint64 // clock at which to ask the kernel again
+
+	rung struct {
+		sync.Mutex
+		any   atomic.Bool // len(bells) > 0
+		bells []*Bell
+	}
+}
+
+// NewCQ returns an empty completion queue.
+func NewCQ() (*CQ, error) {
+	cq := new(CQ)
+	if err := cq.poller.open(); err != nil {
+		return nil, err
+	}
+	return cq, nil
+}
+
+// Add puts source in the poll set. Syscalls says that polling it costs a system
+// call.
+func (cq *CQ) Add(source Source, syscalls bool) *Bell {
+	b := &Bell{cq: cq, source: source, cost: 1}
+	if syscalls {
+		b.cost = syscallCost
+	}
+	b.Heat()
+	return b
+}
+
+// Poll polls each busy source once, and reports whether any had work.
+func (cq *CQ) Poll() (worked bool) {
+	if cq.rung.any.Load() {
+		cq.collectRung()
+	}
+	if len(cq.hot) == 0 || cq.clock >= cq.nextKernel {
+		cq.nextKernel = cq.clock + kernelInterval
+		cq.retire(quietAfter)
+		cq.poller.collect()
+	}
+	// A source may add sources, or remove itself, while it is polled.
+	for i := 0; i < len(cq.hot); i++ {
+		b := cq.hot[i]
+		cq.clock += b.cost
+		if b.source != nil && b.source.Poll() {
+			cq.clock += syscallCost
+			b.lastBusy = cq.clock
+			worked = true
+		}
+	}
+	return worked
+}
+
+// Quiet reports whether the poll set is empty.
+func (cq *CQ) Quiet() bool { return len(cq.hot) == 0 }
+
+// Arm empties the poll set, so that it is safe to Wait. It returns false if a
+// source has work.
+func (cq *CQ) Arm() bool {
+	cq.retire(0)
+	return cq.Quiet()
+}
+
+// Wait sleeps until a bell may have rung, or Interrupt is called. One goroutine
+// may wait while another uses the CQ.
+func (cq *CQ) Wait() { cq.poller.wait() }
+
+// Interrupt ends the current Wait, or else the next. It is safe from any
+// goroutine.
+func (cq *CQ) Interrupt() { cq.poller.interrupt() }
+
+// Close frees the CQ. Nothing may be waiting on it.
+func (cq *CQ) Close() error { return cq.poller.close() }
+
+// retire arms the sources that have been idle for that long.
+func (cq *CQ) retire(idle uint64) {
+	cq.hot = slices.DeleteFunc(cq.hot, func(b *Bell) bool {
+		b.hot = b.source != nil && (cq.clock-b.lastBusy < idle || !b.source.Arm())
+		return !b.hot
+	})
+}
+
+func (cq *CQ) collectRung() {
+	cq.rung.Lock()
+	defer cq.rung.Unlock()
+	for _, b := range cq.rung.bells {
+		b.queued = false
+		b.Heat()
+	}
+	clear(cq.rung.bells)
+	cq.rung.bells = cq.rung.bells[:0]
+	cq.rung.any.Store(false)
+}

@@ -1,0 +1,39 @@
+package hwio
+
+import (
+	"errors"
+	"io"
+	"net"
+)
+
+// The errors of every layer, for use with [errors.Is].
+var (
+	// ErrClosed means that this side closed. It matches [net.ErrClosed].
+	ErrClosed error = &matchingError{"closed", net.ErrClosed}
+	// ErrPeerClosed means that the peer ended cleanly. It matches [io.EOF].
+	ErrPeerClosed error = &matchingError{"peer closed", io.EOF}
+	// ErrPeerLost means that the peer died, fell silent or broke the protocol.
+	ErrPeerLost = errors.New("peer lost")
+	// ErrTruncated means that a message was longer than its receive buffer.
+	ErrTruncated = errors.New("message truncated")
+	// ErrTooLarge means that something exceeds a stated limit.
+	ErrTooLarge = errors.New("too large")
+	// ErrAccess means that a key does not grant the access that was asked for.
+	ErrAccess = errors.New("access denied")
+	// ErrUnsupported means that nothing in use implements the operation. It
+	// matches [errors.ErrUnsupported].
+	ErrUnsupported error = &matchingError{"unsupported", errors.ErrUnsupported}
+	// ErrWithdrawn means that the sender cancelled a message after it was claimed.
+	ErrWithdrawn = errors.New("message withdrawn by its sender")
+	// ErrProtocol means that the peer sent something that no correct peer sends.
+	ErrProtocol = errors.New("protocol violation")
+)
+
+// matchingError has its own text but also matches a standard error.
+type matchingError struct {
+	text     string
+	standard error
+}
+
+func (e *matchingError) Error() string { return e.text }
+func (e *matchingError) Unwrap() error { return e.standard }

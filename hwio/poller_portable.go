@@ -1,0 +1,28 @@
+//go:build !linux || tagwire_portable
+
+package hwio
+
+// poller watches no descriptors here: every source calls Bell.Ring.
+type poller struct {
+	interrupts chan struct{}
+}
+
+func (p *poller) open() error {
+	p.interrupts = make(chan struct{}, 1)
+	return nil
+}
+
+func (*poller) close() error                         { return nil }
+func (*poller) watch(*Bell, int) error               { return ErrUnsupported }
+func (*poller) watchOnce(*Bell, int, Interest) error { return ErrUnsupported }
+func (*poller) unwatch(int)                          {}
+func (*poller) collect()                             {}
+
+func (p *poller) wait() { <-p.interrupts }
+
+func (p *poller) interrupt() {
+	select {
+	case p.interrupts <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,52 @@
+package hwio
+
+// RDMA is a [Conn] whose device reads and writes the peer's memory.
+type RDMA interface {
+	// Domain registers the local memory of an [Op]. Like Expose and CanSignal,
+	// it is safe from any goroutine.
+	Domain() Domain
+	// Expose grants this connection's peer that access to exactly m.
+	Expose(m Memory, access Access) (Window, error)
+	// CanSignal reports whether Start accepts OpSignal.
+	CanSignal() bool
+	// Start queues op, and borrows it and its memory until a later Poll passes
+	// it to Sink.Complete, or Close returns. A failed operation leaves the
+	// connection usable, and may fail those that were started after it.
+	Start(op *Op)
+}
+
+// Window is memory that the peer may reach. It is safe from any goroutine.
+type Window interface {
+	// Key is what the peer puts in Op.Key, at most MaxTicket bytes.
+	Key() []byte
+	// Close revokes the access: once it returns, the peer touches nothing.
+	Close() error
+}
+
+// OpKind says what an [Op] does.
+type OpKind uint8
+
+// The one-sided operations.
+const (
+	// OpRead fills Local from the window.
+	OpRead OpKind = iota
+	// OpWrite copies Local into the window.
+	OpWrite
+	// OpFlush completes once earlier writes are visible at the peer.
+	OpFlush
+	// OpSignal delivers Header to the peer's sink, with no payload, after
+	// earlier writes are visible there. It has no order with posted frames.
+	OpSignal
+)
+
+// Op is a one-sided operation.
+type Op struct {
+	Kind OpKind
+
+	Local        []byte       // any length
+	Registration Registration // covers Local
+	Key          []byte       // the peer's window; untrusted
+	Offset       int          // into that window
+
+	Header Header
+}

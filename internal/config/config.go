@@ -1,0 +1,52 @@
+// Package config holds a worker's settings, with their defaults and limits.
+package config
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"time"
+
+	"github.com/tagwire/tagwire/proto"
+)
+
+// Config is the settings of one worker. It does not change once the worker
+// exists.
+type Config struct {
+	Name       string
+	Transports []string // in order of preference; empty means automatic
+	Devices    []string
+	Lanes      int // 0 means each transport's default
+	CQs        int
+	Dedicated  bool
+
+	TLS            *tls.Config
+	AllowCleartext bool // permits unencrypted network lanes beside TLS
+
+	PeerTimeout    time.Duration
+	CloseTimeout   time.Duration
+	FailoverWindow time.Duration // 0 means off
+
+	UnexpectedPerPeer int // bytes, overhead included
+	UnexpectedTotal   int // bytes, over all peers
+	MaxMessage        int // bytes in a buffer that the library allocates
+
+	Scheme     proto.Scheme
+	Threshold  int // bytes from which rendezvous is used; negative means by cost
+	ForceFlush bool
+
+	Logger *slog.Logger // never nil
+}
+
+// Default returns the settings of a worker with no options.
+func Default() Config {
+	return Config{
+		CQs:               1,
+		PeerTimeout:       10 * time.Second,
+		CloseTimeout:      5 * time.Second,
+		UnexpectedPerPeer: 4 << 20,
+		UnexpectedTotal:   1 << 30,
+		MaxMessage:        1 << 30,
+		Threshold:         -1,
+		Logger:            slog.New(slog.DiscardHandler),
+	}
+}
