@@ -1,5 +1,10 @@
 package proto
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Scheme is a way of moving one message.
 type Scheme uint8
 
@@ -21,3 +26,29 @@ const (
 	// Fragments sends plain data frames, which the receiver counts.
 	Fragments
 )
+
+var schemeNames = [...]string{
+	Auto: "auto", Eager: "eager", Get: "get", Put: "put",
+	Staged: "staged", Pipeline: "pipeline", Fragments: "fragments",
+}
+
+// String returns the name that [ParseScheme] accepts.
+func (s Scheme) String() string {
+	if int(s) >= len(schemeNames) {
+		return fmt.Sprintf("scheme(%d)", uint8(s))
+	}
+	return schemeNames[s]
+}
+
+// ParseScheme returns the scheme of that name, in any case.
+func ParseScheme(name string) (Scheme, error) {
+	for s, known := range schemeNames {
+		if strings.EqualFold(name, known) {
+			return Scheme(s), nil
+		}
+	}
+	return Auto, fmt.Errorf("unknown scheme %q: want one of %s", name, strings.Join(schemeNames[:], ", "))
+}
+
+// answersRTR reports whether s is a way for the sender to push the payload.
+func (s Scheme) answersRTR() bool { return s >= Put }
