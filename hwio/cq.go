@@ -74,9 +74,9 @@ func (cq *CQ) Poll() (worked bool) {
 		cq.retire(quietAfter)
 		cq.poller.collect()
 	}
-	// A source may add sources, or remove itself, while it is polled.
-	for i := 0; i < len(cq.hot); i++ {
-		b := cq.hot[i]
+	// A source may add sources, or remove itself, while it is polled. Both only
+	// take effect on the next pass.
+	for _, b := range cq.hot {
 		cq.clock += b.cost
 		if b.source != nil && b.source.Poll() {
 			cq.clock += syscallCost
