@@ -1,0 +1,11 @@
+//go:build tagwire_portable
+
+package tcp
+
+import "golang.org/x/sys/unix"
+
+// outputDelivered reports whether the peer has acknowledged every byte.
+func outputDelivered(fd uintptr) bool {
+	queued, err := unix.IoctlGetInt(int(fd), unix.SIOCOUTQ)
+	return err == nil && queued == 0
+}

@@ -1,0 +1,131 @@
+//go:build !tagwire_portable
+
+package tcp
+
+import (
+	"io"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+const (
+	// unsentLimit is how many bytes may queue in the kernel before they are sent,
+	// and so ahead of a small frame. It does not limit the bytes in flight.
+	unsentLimit = 512 << 10
+	// discardReads bounds the reads of Close, should the peer keep sending.
+	discardReads = 256
+)
+
+// socket is a non-blocking descriptor that the runtime's poller does not know,
+// so that input to a polled socket wakes no thread.
+type socket struct {
+	fd  int
+	tcp bool
+}
+
+func newSocket(c streamSocket) (*socket, error) {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	s := new(socket)
+	var dupErr error
+	if err := raw.Control(func(fd uintptr) { s.fd, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
+		return nil, err
+	}
+	if dupErr != nil {
+		return nil, os.NewSyscallError("fcntl", dupErr)
+	}
+	_ = c.Close() // the duplicate keeps the socket open
+	if _, s.tcp = c.(*net.TCPConn); s.tcp {
+		_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentLimit) // only tuning
+	}
+	return s, nil
+}
+
+func (s *socket) read(first, second []byte) (int, error) {
+	n, errno := receiveNow(s.fd, first, second)
+	if errno != 0 {
+		return 0, failure("recvmsg", errno)
+	}
+	if n == 0 {
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+func (s *socket) write(parts [][]byte) (int, error) {
+	n, errno := sendNow(s.fd, parts)
+	if errno != 0 {
+		return 0, failure("sendmsg", errno)
+	}
+	return n, nil
+}
+
+func (*socket) flush() (bool, error) { return false, nil }
+
+// room is a number of bytes that one write will take whole, unless the kernel
+// is short of memory. It is positive while the socket is writable.
+func (s *socket) room() int {
+	info, errno := memoryInfo(s.fd)
+	if errno != 0 {
+		return roomByReadiness(uintptr(s.fd))
+	}
+	used := max(info[unix.SK_MEMINFO_WMEM_QUEUED], info[unix.SK_MEMINFO_WMEM_ALLOC])
+	room := (int(info[unix.SK_MEMINFO_SNDBUF]) - int(used)) / 2 // the kernel charges its bookkeeping too
+	if s.tcp {
+		unsent, _ := unix.IoctlGetInt(s.fd, unix.SIOCOUTQNSD)
+		room = min(room, unsentLimit-unsent)
+	}
+	if room < writableBytes {
+		return roomByReadiness(uintptr(s.fd)) // a full socket may also be a broken one
+	}
+	return room
+}
+
+func (s *socket) arm(bell *hwio.Bell, interest hwio.Interest) (bool, error) {
+	err := bell.WatchOnce(s.fd, interest)
+	return err == nil, err
+}
+
+// close leaves the kernel to deliver what is queued. TCP would instead drop that
+// and reset the connection if input were unread or came later, so the socket is
+// first made deaf and then emptied.
+func (s *socket) close(bell *hwio.Bell) error {
+	if bell != nil {
+		bell.Unwatch(s.fd)
+	}
+	if s.tcp {
+		if queued, _ := unix.IoctlGetInt(s.fd, unix.SIOCOUTQ); queued > 0 && s.deafen() != nil {
+			return s.linger()
+		}
+		s.discardInput()
+	}
+	return os.NewSyscallError("close", unix.Close(s.fd))
+}
+
+// deafen cuts each arriving segment down to its header: acknowledgements still
+// count, but no data gets in.
+func (s *socket) deafen() error {
+	keepHeader := unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: 1} // TCP never trims its header
+	return unix.SetsockoptSockFprog(s.fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: 1, Filter: &keepHeader})
+}
+
+func (s *socket) discardInput() {
+	for range discardReads {
+		// With MSG_TRUNC, TCP drops the bytes and leaves the buffer alone.
+		if n, _, _ := unix.Recvfrom(s.fd, padding[:], unix.MSG_TRUNC|unix.MSG_DONTWAIT); n < len(padding) {
+			return
+		}
+	}
+}
+
+// linger is the way to close where the kernel refuses socket filters.
+func (s *socket) linger() error {
+	_ = unix.Shutdown(s.fd, unix.SHUT_WR) // fails only if the connection is over
+	return closeAfterPeer(os.NewFile(uintptr(s.fd), "tagwire-tcp"))
+}

@@ -1,0 +1,122 @@
+//go:build !linux || tagwire_portable
+
+package tcp
+
+import (
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// socket makes non-blocking calls on a connection that the runtime still owns,
+// so bytes go straight to the kernel as they do on Linux. Only the waiting
+// differs: a goroutine for each armed direction parks in the runtime's poller,
+// rings the bell and ends.
+type socket struct {
+	conn streamSocket
+	raw  syscall.RawConn
+
+	waiters            sync.WaitGroup
+	readable, writable atomic.Bool // a goroutine is waiting for that
+	closing            atomic.Bool
+
+	// The call in progress. Keeping it here, and binding the functions once,
+	// saves allocating a closure for each.
+	call struct {
+		parts [][]byte
+		pair  [2][]byte
+		n     int
+		err   error
+	}
+	receive, send func(fd uintptr)
+}
+
+func newSocket(c streamSocket) (*socket, error) {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	if err := c.SetDeadline(time.Time{}); err != nil {
+		return nil, err
+	}
+	if err := makeNonblocking(raw); err != nil {
+		return nil, err
+	}
+	s := &socket{conn: c, raw: raw}
+	s.receive = func(fd uintptr) { s.call.n, s.call.err = receiveNow(fd, s.call.parts) }
+	s.send = func(fd uintptr) { s.call.n, s.call.err = sendNow(fd, s.call.parts) }
+	return s, nil
+}
+
+func (s *socket) read(first, second []byte) (int, error) {
+	s.call.pair = [2][]byte{first, second}
+	return s.run(s.receive, s.call.pair[:])
+}
+
+func (s *socket) write(parts [][]byte) (int, error) { return s.run(s.send, parts) }
+
+func (s *socket) run(call func(fd uintptr), parts [][]byte) (int, error) {
+	s.call.parts = parts
+	err := s.raw.Control(call)
+	s.call.parts, s.call.pair = nil, [2][]byte{}
+	if err != nil {
+		return 0, err
+	}
+	return s.call.n, s.call.err
+}
+
+func (*socket) flush() (bool, error) { return false, nil }
+
+// room is a number of bytes that one write will take whole. It is positive
+// while the socket is writable.
+func (s *socket) room() (room int) {
+	_ = s.raw.Control(func(fd uintptr) { room = roomByReadiness(fd) }) // fails only once closed
+	return room
+}
+
+func (s *socket) arm(bell *hwio.Bell, interest hwio.Interest) (bool, error) {
+	if interest&hwio.Readable != 0 {
+		s.await(bell, &s.readable, s.awaitReadable)
+	}
+	if interest&hwio.Writable != 0 {
+		s.await(bell, &s.writable, s.awaitWritable)
+	}
+	return true, nil
+}
+
+func (s *socket) await(bell *hwio.Bell, waiting *atomic.Bool, wait func() error) {
+	if waiting.Swap(true) {
+		return
+	}
+	s.waiters.Go(func() {
+		_ = wait() // the next read or write meets the same failure
+		waiting.Store(false)
+		bell.Ring()
+	})
+}
+
+func (s *socket) awaitReadable() error {
+	return s.raw.Read(func(fd uintptr) bool { return isReady(fd, hwio.Readable) })
+}
+
+func (s *socket) close(*hwio.Bell) error {
+	s.closing.Store(true)
+	_ = s.conn.SetDeadline(time.Unix(1, 0)) // ends the waiters
+	s.waiters.Wait()
+	if s.delivered() || s.conn.CloseWrite() != nil {
+		return s.conn.Close()
+	}
+	return closeAfterPeer(s.conn)
+}
+
+// delivered reports whether a reset can no longer destroy any output.
+func (s *socket) delivered() (delivered bool) {
+	if s.conn.LocalAddr().Network() == "unix" {
+		return true // a write puts the bytes in the peer's queue
+	}
+	_ = s.raw.Control(func(fd uintptr) { delivered = outputDelivered(fd) })
+	return delivered
+}
