@@ -1,0 +1,80 @@
+//go:build !tagwire_portable
+
+package shm
+
+import (
+	"errors"
+	"io"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// No wake-up is lost, because each side stores and then loads, atomically:
+//
+//	sleeper: set armed, then look at the commit word or the cursor
+//	waker:   set the commit word or the cursor, then look at armed
+//
+// Whoever swaps armed back to zero decides whether a doorbell is sent, so there
+// is at most one for each time that it was set.
+
+func (c *conn) Arm(interest hwio.Interest) bool {
+	if c.pollErr != nil {
+		return false
+	}
+	if c.bell.Fired() || c.unread {
+		c.readSocket()
+	}
+	if c.unread || c.endErr != nil || c.ready(interest) {
+		return false
+	}
+	c.armed |= interest
+	c.imports.doorbellsDue.Add(1)
+	c.setArmed(c.armed)
+	return !c.ready(interest)
+}
+
+func (c *conn) ready(interest hwio.Interest) bool {
+	if _, committed := c.rx.peek(); committed && interest&hwio.Readable != 0 {
+		return true
+	}
+	return interest&hwio.Writable != 0 && (c.postErr != nil || !c.tx.blocked())
+}
+
+// disarm spares the peer a doorbell while this side polls.
+func (c *conn) disarm() {
+	c.armed = 0
+	c.setArmed(0)
+}
+
+func (c *conn) setArmed(interest hwio.Interest) {
+	if c.mine.armed.Swap(uint32(interest)) != 0 {
+		c.imports.doorbellsDue.Add(-1) // the peer never saw that request
+	}
+}
+
+func (c *conn) peerAwaits(interest hwio.Interest) bool {
+	return c.peer.armed.Load()&uint32(interest) != 0
+}
+
+func (c *conn) ringPeer() {
+	if c.peer.armed.Swap(0) == 0 {
+		return
+	}
+	switch err := c.socket.sendByte(byte(doorbell)); {
+	case err == nil, errors.Is(err, unix.EAGAIN): // what fills the socket wakes the peer
+	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):
+		c.postErr = io.EOF
+	default: // the peer would sleep for ever
+		c.fail(err)
+	}
+}
+
+// readSocket handles a bounded number of the socket's messages.
+func (c *conn) readSocket() {
+	var err error
+	if c.unread, err = c.imports.poll(); err != nil {
+		c.fail(err)
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !race && !tagwire_portable
+
+package shm
+
+func tellRaceDetector() {}

@@ -1,0 +1,126 @@
+//go:build !tagwire_portable
+
+package shm
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// runBytes ends a run of frames, so that the reader copies one out while the
+// writer copies the next in.
+const runBytes = 16 << 10
+
+// writer is the sending end of a ring.
+type writer struct {
+	ring     *ringMemory
+	consumed *atomic.Uint64 // the reader's cursor; untrusted
+
+	position uint64 // of the next frame
+	limit    uint64 // the last cursor seen, plus ringBytes; position <= limit
+	wanted   uint64 // the limit that the last refused frame needs
+	trimmed  uint64 // the cursor at the last trim
+
+	// stale holds the lines that start with old payload, which could pass for a
+	// commit word. Such a word is cleared before the reader can reach it.
+	// Clearing every one would cost each small frame a second cache line.
+	stale lineSet
+}
+
+func newWriter(ring *ringMemory, consumed *atomic.Uint64) writer {
+	return writer{ring: ring, consumed: consumed, limit: ringBytes}
+}
+
+// write publishes a run of leading frames and returns their number, which is
+// zero if the ring is full.
+//
+// The reader looks at no frame before it has seen the one before. So only the
+// run's first commit word needs an atomic store, which comes last and is the
+// run's only fence.
+func (w *writer) write(frames []hwio.Frame) (n int, err error) {
+	start, position := w.position, w.position
+	var first uint64
+	for n < len(frames) && position-start < runBytes {
+		frame := &frames[n]
+		size := uint64(len(frame.Payload))
+		if size > maxPayloadBytes {
+			err = errPayload(size)
+			break
+		}
+		next := after(position, size)
+		if next > w.limit {
+			w.wanted = next
+			if err = w.refresh(); next > w.limit {
+				break
+			}
+		}
+		n++
+
+		if next-position > lineBytes {
+			w.stale.add(position+lineBytes, next)
+		}
+		if w.stale.take(next) {
+			w.ring.head(next).commit = 0
+		}
+		if size > 0 {
+			copy(w.ring.payload(position, size), frame.Payload)
+		}
+		head := w.ring.head(position)
+		head.header = frame.Header
+		word := commitWord(position, size)
+		if n == len(frames) {
+			word |= lastOfRun
+		}
+		if position == start {
+			first = word
+		} else {
+			head.commit = word
+		}
+		position = next
+	}
+	if n > 0 {
+		w.position = position
+		tellRaceDetector()
+		atomic.StoreUint64(&w.ring.head(start).commit, first)
+	}
+	return n, err
+}
+
+func errPayload(size uint64) error {
+	return fmt.Errorf("%w: a payload of %d bytes, where a frame holds %d", hwio.ErrTooLarge, size, maxPayloadBytes)
+}
+
+// refresh learns how far the reader has come.
+func (w *writer) refresh() error {
+	consumed, before := w.consumed.Load(), w.limit-ringBytes
+	if consumed < before || consumed > w.position {
+		return fmt.Errorf("%w: the ring's read cursor is %d, outside %d to %d",
+			hwio.ErrProtocol, consumed, before, w.position)
+	}
+	w.limit = consumed + ringBytes
+	return nil
+}
+
+// blocked reports whether the last refused frame would be refused again.
+func (w *writer) blocked() bool { return w.refresh() == nil && w.wanted > w.limit }
+
+// trim frees the pages that hold no unread frame.
+func (w *writer) trim() {
+	if w.refresh() != nil {
+		return // write reports it, once it needs the cursor
+	}
+	consumed := w.limit - ringBytes
+	if consumed/pageBytes == w.trimmed/pageBytes {
+		return
+	}
+	w.trimmed = consumed
+	read, written := consumed%ringBytes, w.position%ringBytes
+	if consumed/ringBytes == w.position/ringBytes {
+		discard(w.ring[:read])
+		discard(w.ring[written:])
+	} else {
+		discard(w.ring[written:read])
+	}
+}
