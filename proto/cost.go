@@ -142,13 +142,7 @@ func (m *market) offerPut() {
 		m.exclude(Put, m.unaddressable()+", and "+m.noRDMA)
 		return
 	}
-	m.offerSplits(Put, math.MaxInt, func(used []int) (line, []LaneRole) {
-		cost, roles := m.put(used, oneSided)
-		if !oneSided {
-			cost.perByte += m.bounceRate()
-		}
-		return cost, roles
-	})
+	m.offerSplits(Put, math.MaxInt, func(used []int) (line, []LaneRole) { return m.put(used, oneSided) })
 }
 
 // offerStaging offers the two schemes that copy into staging buffers.
@@ -223,6 +217,8 @@ func (m *market) put(used []int, oneSided bool) (line, []LaneRole) {
 	}
 	if oneSided {
 		cost.fixed += registerTime
+	} else {
+		cost.perByte += m.bounceRate()
 	}
 	return cost, roles
 }
@@ -233,13 +229,17 @@ func (m *market) wire(used []int) line {
 
 func (m *market) wireRate(used []int) float64 { return 1e9 / totalBandwidth(used, m.Lanes) }
 
-// bounceRate is what data frames cost on top of the wire: a device's bandwidth
-// leaves out the copies through its buffers.
+// bounceRate is what data frames cost on top of the wire, for their copies
+// through the transport's buffers.
 func (m *market) bounceRate() float64 {
-	if m.Lanes[0].RDMA {
-		return 2 * hostCopyRate
+	switch first := m.Lanes[0]; {
+	case first.RDMA:
+		return 2 * hostCopyRate // a device's bandwidth leaves out both
+	case first.Direct:
+		return 0
+	default:
+		return hostCopyRate / 2 // the receiver's, which partly overlaps the sender's
 	}
-	return 0
 }
 
 func (m *market) roles(used []int) []LaneRole {
