@@ -2,8 +2,10 @@
 package config
 
 import (
+	"context"
 	"crypto/tls"
 	"log/slog"
+	"net/netip"
 	"time"
 
 	"github.com/tagwire/tagwire/proto"
@@ -35,6 +37,9 @@ type Config struct {
 	ForceFlush bool
 
 	Logger *slog.Logger // never nil
+
+	// Resolve looks up a host's addresses, for tests. Nil means the system's resolver.
+	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 }
 
 // Default returns the settings of a worker with no options.

@@ -1,0 +1,147 @@
+package tagwire
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/tagwire/tagwire/internal/config"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// Option is a setting for NewWorker, which reports a bad value. A later option
+// overrides an earlier one, and any option overrides its TAGWIRE_ environment
+// variable. The zero Option changes nothing.
+type Option struct {
+	set config.Setting
+}
+
+// WithTransports restricts the worker to the named transports, such as "shm",
+// "tcp", "rc" and "ud", and has its dials try them in that order. By default, or
+// with no names, a dial takes the fastest that both sides can use.
+func WithTransports(names ...string) Option {
+	return option("WithTransports", (*config.Config).SetTransports, slices.Clone(names))
+}
+
+// WithDevices names the network interfaces that dialled TCP lanes leave by, and
+// the RDMA devices to use, such as "eth1" or "mlx5_0:1". By default the routing
+// table and each transport choose.
+func WithDevices(names ...string) Option {
+	return option("WithDevices", (*config.Config).SetDevices, slices.Clone(names))
+}
+
+// WithLanes gives each endpoint n lanes, from 1 to 8, among which large messages
+// are split. The dialler's setting wins over the listener's. The default is 2 for
+// shared memory where there are two cores, and otherwise 1.
+func WithLanes(n int) Option { return option("WithLanes", (*config.Config).SetLanes, n) }
+
+// WithCQs spreads the worker's endpoints over n completion queues, from 1 to 256,
+// each with a thread of its own. The default is 1.
+func WithCQs(n int) Option { return option("WithCQs", (*config.Config).SetCQs, n) }
+
+// WithDedicatedProgress gives every worker, endpoint and lane its own completion
+// queue and thread, which alone runs it. It is for machines with cores to spare.
+func WithDedicatedProgress() Option {
+	return Option{func(c *config.Config) error { c.Dedicated = true; return nil }}
+}
+
+// WithName sets the name by which peers and logs know the worker: at most 128
+// bytes of printable text. It need not be unique, and proves nothing.
+func WithName(name string) Option { return option("WithName", (*config.Config).SetName, name) }
+
+// WithTLS protects the worker's dials and listeners with TLS 1.3. Both sides need
+// it. Set cfg.ClientAuth for mutual TLS. An empty cfg.ServerName means the dialled
+// host, or "localhost" for a Unix socket. NewWorker copies cfg.
+//
+// Transports that would cross the network unencrypted, such as RDMA, are then
+// left out unless [WithCleartextLanes] allows them. Shared memory is still used.
+func WithTLS(cfg *tls.Config) Option { return option("WithTLS", (*config.Config).SetTLS, cfg) }
+
+// WithCleartextLanes lets a worker with TLS use network transports that do not
+// encrypt, if its peer allows them too. TLS then only authenticates the peer.
+func WithCleartextLanes() Option {
+	return Option{func(c *config.Config) error { c.AllowCleartext = true; return nil }}
+}
+
+// WithPeerTimeout sets how long a peer may be unresponsive before it is lost: at
+// least 10 ms, and by default 10 s. A peer that merely sends no messages is safe.
+func WithPeerTimeout(d time.Duration) Option {
+	return option("WithPeerTimeout", (*config.Config).SetPeerTimeout, d)
+}
+
+// WithCloseTimeout sets the deadline that Close gives to Shutdown: at least 1 ms,
+// and by default 5 s.
+func WithCloseTimeout(d time.Duration) Option {
+	return option("WithCloseTimeout", (*config.Config).SetCloseTimeout, d)
+}
+
+// WithUnexpectedLimit bounds the memory, overhead included, that holds one peer's
+// messages until they are received; past it, the peer's sends wait. It must be at
+// least 256 KiB, and is 4 MiB by default.
+func WithUnexpectedLimit(bytesPerPeer int) Option {
+	return option("WithUnexpectedLimit", (*config.Config).SetUnexpectedPerPeer, bytesPerPeer)
+}
+
+// WithTotalUnexpectedLimit is [WithUnexpectedLimit] for all peers together. It must
+// be at least 256 KiB, and at least any limit set for one peer. The default is 1 GiB.
+func WithTotalUnexpectedLimit(bytes int) Option {
+	return option("WithTotalUnexpectedLimit", (*config.Config).SetUnexpectedTotal, bytes)
+}
+
+// WithMaxMessage bounds a buffer that the library allocates for a message. A larger
+// message gives ErrTooLarge, and can still be received into the caller's own
+// buffer. The default is 1 GiB.
+func WithMaxMessage(bytes int) Option {
+	return option("WithMaxMessage", (*config.Config).SetMaxMessage, bytes)
+}
+
+// WithFailover lets an endpoint outlive a broken connection for up to window, and
+// resume with nothing lost or repeated. Both sides need it, and the smaller window
+// applies. Zero, the default, turns it off.
+func WithFailover(window time.Duration) Option {
+	return option("WithFailover", (*config.Config).SetFailover, window)
+}
+
+// WithScheme uses one scheme for every message that it can carry, in place of the
+// cheapest. It is for measuring and debugging.
+func WithScheme(s proto.Scheme) Option { return option("WithScheme", (*config.Config).SetScheme, s) }
+
+// WithRendezvousThreshold makes messages of at least that many bytes wait for their
+// receive, and sends smaller ones eagerly where they fit a frame. By default cost
+// decides.
+func WithRendezvousThreshold(bytes int) Option {
+	return option("WithRendezvousThreshold", (*config.Config).SetThreshold, bytes)
+}
+
+// WithForcedFlush ends every rendezvous put by flushing its lanes, even where each
+// could carry a fenced acknowledgement instead.
+func WithForcedFlush() Option {
+	return Option{func(c *config.Config) error { c.ForceFlush = true; return nil }}
+}
+
+// WithLogger sends the worker's log to l. By default it is silent.
+func WithLogger(l *slog.Logger) Option { return option("WithLogger", (*config.Config).SetLogger, l) }
+
+// option returns an Option whose errors carry its name.
+func option[T any](name string, set func(*config.Config, T) error, value T) Option {
+	return Option{func(c *config.Config) error {
+		if err := set(c, value); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
+	}}
+}
+
+// configure applies the environment, and then opts, to the defaults.
+func configure(opts []Option) (*config.Config, error) {
+	var settings []config.Setting
+	for _, opt := range opts {
+		if opt.set != nil {
+			settings = append(settings, opt.set)
+		}
+	}
+	return config.Build(os.Environ(), settings...)
+}
