@@ -1,0 +1,157 @@
+package connect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// choose tries transports in the dialler's order until one connects. Both sides
+// run it on the same two hellos, so they take the same steps. For TCP it leaves
+// the session's Conns to be filled in.
+func (o *opening) choose() error {
+	s, chosen := o.session, ""
+	for _, name := range o.candidates() {
+		reason := o.obstacle(name)
+		switch {
+		case reason != "":
+		case chosen != "":
+			reason = chosen + " was preferred"
+		case name == tcpName:
+			o.tcpLanes = cmp.Or(o.dialler.lanes, max(o.listener.lanes, o.dialler.routes, 1))
+			s.Conns = make([]hwio.Conn, o.tcpLanes)
+		default:
+			var err error
+			if reason, err = o.connectTransport(name); err != nil {
+				return fmt.Errorf("connecting %s: %w", name, err)
+			}
+		}
+		if reason == "" {
+			chosen = name
+		} else {
+			s.Refused = append(s.Refused, Refusal{name, reason})
+		}
+	}
+	if chosen != "" {
+		return nil
+	}
+	var reasons []string
+	for _, r := range s.Refused {
+		reasons = append(reasons, r.Transport+": "+r.Reason)
+	}
+	return fmt.Errorf("%w: no transport in common (%s)", hwio.ErrUnsupported, strings.Join(reasons, "; "))
+}
+
+// candidates lists the transports that either side knows, the dialler's first.
+func (o *opening) candidates() []string {
+	var names []string
+	for _, offer := range slices.Concat(o.dialler.offers, o.listener.offers) {
+		if !slices.Contains(names, offer.name) {
+			names = append(names, offer.name)
+		}
+	}
+	return names
+}
+
+// obstacle says why a transport is not worth trying, if it is not.
+func (o *opening) obstacle(name string) string {
+	const unknown = "not built into the program"
+	own, ownKnows := o.own.offer(name)
+	peer, peerKnows := o.peer.offer(name)
+	switch {
+	case !ownKnows:
+		return unknown
+	case own.obstacle != "":
+		return own.obstacle
+	case !peerKnows:
+		return atPeer(unknown)
+	case peer.obstacle != "":
+		return atPeer(peer.obstacle)
+	}
+	return ""
+}
+
+func atPeer(reason string) string { return "at the peer: " + reason }
+
+// connectTransport connects every lane of a registered transport, or none and
+// says why. An error means that the handshake cannot go on.
+func (o *opening) connectTransport(name string) (refusal string, err error) {
+	s := o.session
+	t := o.c.transports[slices.IndexFunc(o.own.offers, func(f offer) bool { return f.name == name })]
+	lanes := cmp.Or(o.dialler.lanes, o.listener.lanes)
+	for lane := range max(lanes, 1) {
+		result, err := o.connectLane(t, lane)
+		if result.conn != nil {
+			s.Conns = append(s.Conns, result.conn)
+		}
+		if err != nil || result.refusal != "" {
+			closeConns(s.Conns)
+			s.Conns = nil
+			return result.refusal, err
+		}
+		if lane == 0 && result.lends {
+			s.Readers = cmp.Or(lanes, min(2, runtime.NumCPU(), runtime.GOMAXPROCS(0))) - 1
+			break
+		}
+	}
+	s.Peer.Local = s.Peer.Local || t.attrs.Local
+	if neighbour, ok := s.Conns[0].(hwio.Neighbour); ok {
+		s.Peer.setCredentials(neighbour.Credentials())
+	}
+	return "", nil
+}
+
+// attempt is how connecting one lane went, on both sides together.
+type attempt struct {
+	conn    hwio.Conn // this side's, even if the peer failed
+	lends   bool
+	refusal string // empty if both connected
+}
+
+func (o *opening) connectLane(t transport, lane int) (attempt, error) {
+	// A transport that hangs must leave time for the next.
+	patience := o.c.timeout / 2
+	ctx, cancel := context.WithTimeoutCause(o.ch.ctx, patience, fmt.Errorf("did not connect within %v", patience))
+	defer cancel()
+	ctx, stop := context.WithCancelCause(ctx)
+	l := &link{
+		ch: o.ch, lane: lane, ctx: ctx,
+		secret: o.session.secret.derive("link", []byte{byte(lane)}, []byte(t.name)),
+		inbox:  make(chan parcel, linkAhead),
+	}
+	go l.pump(stop) // joined by finish
+
+	var own outcome
+	conn, err := t.iface.Connect(ctx, l.lend())
+	if err == nil {
+		_, own.lender = conn.(hwio.Lender)
+	} else {
+		conn, own = nil, failure(ctx, err)
+	}
+	stop(hwio.ErrClosed)
+	err = l.finish(own)
+
+	result := attempt{conn: conn, lends: own.lender && l.peer.lender, refusal: own.reason}
+	if result.refusal == "" && l.peer.failed {
+		result.refusal = atPeer(cmp.Or(l.peer.reason, "failed"))
+	}
+	return result, err
+}
+
+// failure is the outcome of a Connect that returned err.
+func failure(ctx context.Context, err error) outcome {
+	cause := context.Cause(ctx)
+	switch {
+	case errors.Is(cause, errPeerGaveUp):
+		return outcome{failed: true} // the peer's reason is the real one
+	case cause != nil:
+		err = cause
+	}
+	return outcome{failed: true, reason: reasonOf(err)}
+}

@@ -1,0 +1,130 @@
+package connect
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// namedInterfaces returns the network interfaces among devices. Each of the other
+// names must belong to a transport.
+func namedInterfaces(devices []string, transports []transport) ([]string, error) {
+	if len(devices) == 0 {
+		return nil, nil
+	}
+	var interfaces, known []string
+	all, _ := net.Interfaces() // on failure, no name is an interface
+	for _, iface := range all {
+		known = append(known, iface.Name)
+	}
+	for _, name := range devices {
+		if slices.Contains(known, name) {
+			interfaces = append(interfaces, name)
+		}
+	}
+	// A device's line starts with its name, which may end in a port: "mlx5_0:1".
+	for _, t := range transports {
+		for _, line := range t.attrs.Devices {
+			name, _, _ := strings.Cut(line, " ")
+			name = strings.TrimRight(name, ":,")
+			device, _, _ := strings.Cut(name, ":")
+			known = append(known, device, name)
+		}
+	}
+	slices.Sort(known)
+	known = slices.Compact(known)
+	for _, name := range devices {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("unknown device %.64q in WithDevices or TAGWIRE_DEVICES: want one of %s", name, strings.Join(known, ", "))
+		}
+	}
+	return interfaces, nil
+}
+
+// describeInterfaces describes the named interfaces, or with none all that are up.
+func describeInterfaces(names []string) []string {
+	var lines []string
+	all, _ := net.Interfaces() // on failure, there is nothing to describe
+	for _, iface := range all {
+		if slices.Contains(names, iface.Name) || len(names) == 0 && iface.Flags&net.FlagUp != 0 {
+			lines = append(lines, fmt.Sprintf("%s mtu %d %v", iface.Name, iface.MTU, prefixes(iface.Addrs())))
+		}
+	}
+	return lines
+}
+
+// prefixes converts a list of interface addresses, which is empty on failure.
+func prefixes(addrs []net.Addr, _ error) []netip.Prefix {
+	var all []netip.Prefix
+	for _, addr := range addrs {
+		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
+			all = append(all, prefix)
+		}
+	}
+	return all
+}
+
+// source is a way out of this host.
+type source struct {
+	device string
+	prefix netip.Prefix
+}
+
+// dialerFor returns a dialer that leaves by one of the named interfaces, if there
+// are any. Their addresses are read afresh each time.
+func dialerFor(interfaces []string, remote netip.Addr, lane int) (*net.Dialer, error) {
+	if len(interfaces) == 0 || isOwnAddress(remote) {
+		return new(net.Dialer), nil
+	}
+	var sources []source
+	for _, name := range interfaces {
+		if iface, err := net.InterfaceByName(name); err == nil {
+			for _, prefix := range prefixes(iface.Addrs()) {
+				sources = append(sources, source{name, prefix})
+			}
+		}
+	}
+	from, ok := pickSource(sources, remote, lane)
+	if !ok {
+		return nil, fmt.Errorf("none of the devices %s has an address that can reach %s", strings.Join(interfaces, ", "), remote)
+	}
+	local := from.prefix.Addr()
+	if local.IsLinkLocalUnicast() {
+		local = local.WithZone(from.device)
+	}
+	return &net.Dialer{
+		LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(local, 0)),
+		Control:   func(_, _ string, raw syscall.RawConn) error { return bindToDevice(raw, from.device) },
+	}, nil
+}
+
+// isOwnAddress reports whether traffic to ip stays off every wire.
+func isOwnAddress(ip netip.Addr) bool {
+	return ip.IsLoopback() || ip.IsUnspecified() ||
+		slices.ContainsFunc(prefixes(net.InterfaceAddrs()), func(p netip.Prefix) bool { return p.Addr() == ip })
+}
+
+// pickSource deals lanes in turn to the devices on remote's subnet, or if there
+// are none, to those with an address of its family and scope.
+func pickSource(sources []source, remote netip.Addr, lane int) (source, bool) {
+	var near, far []source
+	for _, s := range sources {
+		switch local := s.prefix.Addr(); {
+		case s.prefix.Contains(remote.WithZone("")):
+			near = append(near, s)
+		case local.Is4() == remote.Is4() && local.IsGlobalUnicast():
+			far = append(far, s)
+		}
+	}
+	if len(near) == 0 {
+		near = far
+	}
+	near = slices.CompactFunc(near, func(a, b source) bool { return a.device == b.device })
+	if len(near) == 0 {
+		return source{}, false
+	}
+	return near[lane%len(near)], true
+}

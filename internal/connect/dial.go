@@ -1,0 +1,162 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"time"
+
+	"github.com/tagwire/tagwire/internal/config"
+)
+
+// DialOptions are the settings of one Dial.
+type DialOptions struct {
+	// Wait retries, with back-off, until the listener exists and has room, or the
+	// context ends.
+	Wait bool
+	// Via lists further addresses of the same worker. TCP lanes are dealt in turn
+	// to the dialled address and to these, and by default there is one for each.
+	Via []string
+}
+
+// Dial opens a session with the worker that listens at addr.
+func (c *Connector) Dial(ctx context.Context, addr string, opts DialOptions) (*Session, error) {
+	routes, err := c.parseRoutes(addr, opts.Via)
+	if err != nil {
+		return nil, err
+	}
+	s, err := c.dial(ctx, routes, opts.Wait)
+	if err != nil {
+		return nil, fmt.Errorf("dial %s: %w", routes[0], withContext(ctx, err))
+	}
+	return s, nil
+}
+
+func (c *Connector) parseRoutes(addr string, via []string) ([]address, error) {
+	lanes := c.cfg.Lanes
+	if lanes == 0 {
+		lanes = config.MaxLanes
+	}
+	if len(via) >= lanes {
+		return nil, fmt.Errorf("%d addresses for at most %d lanes: want no more addresses than lanes", len(via)+1, lanes)
+	}
+	var routes []address
+	for _, text := range append([]string{addr}, via...) {
+		route, err := parseRemote(text)
+		if err != nil {
+			return nil, err
+		}
+		routes = append(routes, route)
+	}
+	return routes, nil
+}
+
+// withContext makes err match the error of a caller's context that has ended.
+func withContext(ctx context.Context, err error) error {
+	if ctx.Err() == nil || errors.Is(err, ctx.Err()) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ctx.Err(), err)
+}
+
+func (c *Connector) dial(ctx context.Context, routes []address, wait bool) (*Session, error) {
+	ctx, leave, err := c.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+
+	var last error // of the last attempt that ran its course
+	for pause := (backoff{}); ctx.Err() == nil; pause.sleep(ctx) {
+		s, err := c.dialOnce(ctx, routes)
+		if err == nil || ctx.Err() == nil && (!wait || !isTransient(err)) {
+			return s, err
+		}
+		if ctx.Err() == nil {
+			last = err
+		}
+	}
+	if last != nil {
+		return nil, fmt.Errorf("%w while waiting for the listener: %w", context.Cause(ctx), last)
+	}
+	return nil, context.Cause(ctx)
+}
+
+func (c *Connector) dialOnce(ctx context.Context, routes []address) (*Session, error) {
+	ctx, cancel := c.withDeadline(ctx)
+	defer cancel()
+
+	var socket net.Conn
+	var errs []error
+	for candidate, err := range c.sockets(ctx, routes[0], 0) {
+		if socket = candidate; err == nil {
+			break
+		}
+		errs = append(errs, err)
+	}
+	if socket == nil {
+		return nil, transientError{errorList(errs)}
+	}
+	ch := newChannel(ctx, socket, true)
+	defer ch.close()
+
+	addr := socket.RemoteAddr()
+	if routes[0].isUnix() {
+		addr = unixAddr(routes[0].path)
+	}
+	o, err := c.newOpening(ch, addr)
+	if err != nil {
+		return nil, err
+	}
+	o.own.routes = len(routes)
+	o.session.routes, o.session.tls = routes, clientTLS(c.tls, routes[0])
+	if err := o.asDialler(); err != nil {
+		o.session.Close()
+		return nil, err
+	}
+	return o.session, nil
+}
+
+// asDialler runs the dialler's half of the handshake.
+func (o *opening) asDialler() error {
+	if err := o.ch.secure(o.session.tls); err != nil {
+		return err
+	}
+	if err := o.ch.send(kindHello, o.own.encode()); err != nil {
+		return err
+	}
+	body, err := o.ch.expect(kindHello)
+	if err != nil {
+		return err
+	}
+	if err := o.meet(body); err != nil {
+		return err
+	}
+	if err := o.choose(); err != nil {
+		return err
+	}
+	if o.tcpLanes > 1 {
+		if err := o.dialLanes(); err != nil {
+			return err
+		}
+	}
+	if _, err := o.ch.expect(kindReady); err != nil {
+		return err
+	}
+	return o.finish()
+}
+
+// backoff spaces out retries. The zero value is ready for use.
+type backoff struct{ pause time.Duration }
+
+// sleep pauses for longer each time, with jitter so that peers which started
+// together drift apart. It returns early if ctx ends.
+func (b *backoff) sleep(ctx context.Context) {
+	b.pause = min(max(2*b.pause, firstPause), lastPause)
+	select {
+	case <-time.After(b.pause/2 + rand.N(b.pause/2)):
+	case <-ctx.Done():
+	}
+}

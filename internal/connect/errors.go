@@ -1,0 +1,83 @@
+package connect
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// ErrGone means that a session cannot be resumed: its address leads to another
+// worker, or to one that no longer knows it.
+var ErrGone = errors.New("the peer no longer has this session")
+
+var (
+	errHungUp  = errors.New("the peer hung up during the handshake")
+	errEvicted = errors.New("dropped to make room for newer handshakes")
+)
+
+// RejectedError is the error of a dial that the listener turned down.
+type RejectedError struct {
+	// Reason is the listener's own text, cut to 500 bytes of printable characters.
+	Reason string
+}
+
+// Error quotes the reason.
+func (e *RejectedError) Error() string { return fmt.Sprintf("rejected by the listener: %q", e.Reason) }
+
+// denialCode tells the dialler what kind of failure a denial is.
+type denialCode uint8
+
+const (
+	deniedFailed   denialCode = iota // the handshake went wrong, or the settings differ
+	deniedRejected                   // by ListenOptions.Admit
+	deniedBusy                       // worth trying again
+	deniedGone                       // no such session
+)
+
+// denial is a listener's last word to a dialler that it will not serve.
+type denial struct {
+	code   denialCode
+	reason string
+}
+
+func (d *denial) Error() string { return d.reason }
+
+// received is the error that the dialler reports for d.
+func (d *denial) received() error {
+	switch d.code {
+	case deniedRejected:
+		return &RejectedError{d.reason}
+	case deniedBusy:
+		return transientError{&RejectedError{d.reason}}
+	case deniedGone:
+		return ErrGone
+	default:
+		return fmt.Errorf("the listener says %q", d.reason)
+	}
+}
+
+// transientError marks a failure that a waiting dial retries.
+type transientError struct{ error }
+
+func (e transientError) Unwrap() error { return e.error }
+
+func isTransient(err error) bool { return errors.As(err, new(transientError)) }
+
+func violation(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", hwio.ErrProtocol, fmt.Sprintf(format, args...))
+}
+
+// errorList is like errors.Join, but its text is one line.
+type errorList []error
+
+func (l errorList) Unwrap() []error { return l }
+
+func (l errorList) Error() string {
+	texts := make([]string, len(l))
+	for i, err := range l {
+		texts[i] = err.Error()
+	}
+	return strings.Join(texts, "; ")
+}

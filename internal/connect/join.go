@@ -1,0 +1,194 @@
+package connect
+
+import (
+	"context"
+	"crypto/hmac"
+	"errors"
+	"fmt"
+	"net"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/config"
+)
+
+// A TCP lane joins a session, as it opens or to resume it, in four messages:
+//
+//	dialler                          listener
+//	join(session, lane, nonce)  ->
+//	                            <-   challenge(identity, nonce, proof)
+//	proof                       ->
+//	                            <-   ready
+//
+// Each proof covers its sender's role and both nonces, so it can be neither
+// replayed nor reflected.
+
+// Redial makes one new TCP lane for a live session that this side dialled with
+// failover on. It tries once, by the address that the lane's index selects. The
+// error matches ErrGone if the peer is another worker or has forgotten s, and
+// hwio.ErrUnsupported if s cannot be resumed over TCP.
+func (c *Connector) Redial(ctx context.Context, s *Session, lane int) (hwio.Conn, error) {
+	switch {
+	case !s.Dialled || !s.resumable:
+		return nil, fmt.Errorf("redial: %w: it needs a dialled session, with failover and TCP on both sides", hwio.ErrUnsupported)
+	case lane < 0 || lane >= config.MaxLanes:
+		return nil, fmt.Errorf("redial: lane %d: want 0 to %d", lane, config.MaxLanes-1)
+	}
+	inner, leave, err := c.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	inner, cancel := c.withDeadline(inner)
+	defer cancel()
+
+	conn, err := c.dialLane(inner, s, join{lane: lane, resume: true})
+	if err != nil {
+		return nil, fmt.Errorf("redial: %w", withContext(ctx, err))
+	}
+	return conn, nil
+}
+
+// dialLanes connects the lanes after the first, once the listener allows it.
+func (o *opening) dialLanes() error {
+	if _, err := o.ch.expect(kindAdmitted); err != nil {
+		return err
+	}
+	s := o.session
+	group, ctx := errgroup.WithContext(o.ch.ctx)
+	for lane := 1; lane < o.tcpLanes; lane++ {
+		group.Go(func() (err error) {
+			s.Conns[lane], err = o.c.dialLane(ctx, s, join{lane: lane})
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return o.ch.send(kindJoined, nil)
+}
+
+// dialLane tries each address of the lane's route, since a name may stand for
+// several workers. The session is gone only if every one of them says so.
+func (c *Connector) dialLane(ctx context.Context, s *Session, request join) (hwio.Conn, error) {
+	route := s.routes[request.lane%len(s.routes)]
+	var errs errorList
+	for socket, err := range c.sockets(ctx, route, request.lane) {
+		if err == nil {
+			var conn hwio.Conn
+			if conn, err = s.joinOver(ctx, socket, request); err == nil {
+				return conn, nil
+			}
+		}
+		if !errors.Is(err, ErrGone) {
+			errs = append(errs, err)
+		}
+	}
+	var err error = errs
+	switch {
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case len(errs) == 0 && request.resume:
+		err = ErrGone
+	case len(errs) == 0:
+		err = errors.New("the address leads to another worker")
+	}
+	return nil, fmt.Errorf("lane %d to %s: %w", request.lane, route, err)
+}
+
+// joinOver runs the dialler's half of a join. It owns socket.
+func (s *Session) joinOver(ctx context.Context, socket net.Conn, request join) (hwio.Conn, error) {
+	ch := newChannel(ctx, socket, true)
+	defer ch.close()
+	if err := ch.secure(s.tls); err != nil {
+		return nil, err
+	}
+	request.session, request.nonce = s.id, newNonce()
+	if err := ch.send(kindJoin, request.encode()); err != nil {
+		return nil, err
+	}
+	body, err := ch.expect(kindChallenge)
+	if err != nil {
+		return nil, err
+	}
+	var reply challenge
+	if err := reply.decode(body); err != nil {
+		return nil, err
+	}
+	own, listener, err := s.proofs(ch, &request, reply.nonce)
+	switch {
+	case err != nil:
+		return nil, err
+	case reply.id != s.Peer.ID:
+		return nil, ErrGone
+	case !hmac.Equal(reply.proof[:], listener[:]):
+		return nil, violation("the listener does not know the session's secret")
+	}
+	if err := ch.send(kindProof, own[:]); err != nil {
+		return nil, err
+	}
+	if _, err := ch.expect(kindReady); err != nil {
+		return nil, err
+	}
+	return ch.intoLane()
+}
+
+// serveJoin runs the listener's half of a join.
+func (c *Connector) serveJoin(ch *channel, body []byte) error {
+	var request join
+	if err := request.decode(body); err != nil {
+		return err
+	}
+	s := c.sessions.find(&request)
+	if s == nil {
+		return errNoSession
+	}
+	if err := c.demandProof(ch, s, &request); err != nil {
+		return err
+	}
+	var handler func(hwio.Conn, int)
+	if request.resume {
+		var err error
+		if handler, err = s.awaitHandler(ch.ctx); err != nil {
+			return err
+		}
+	}
+	if err := ch.send(kindReady, nil); err != nil {
+		return err
+	}
+	conn, err := ch.intoLane()
+	switch {
+	case err != nil:
+		return err
+	case request.resume:
+		handler(conn, request.lane)
+	case !c.sessions.add(s, conn, request.lane):
+		return errors.Join(fmt.Errorf("lane %d joined a session that was not waiting for it", request.lane), conn.Close())
+	}
+	return nil
+}
+
+func (c *Connector) demandProof(ch *channel, s *Session, request *join) error {
+	reply := challenge{id: c.id, nonce: newNonce()}
+	dialler, own, err := s.proofs(ch, request, reply.nonce)
+	if err != nil {
+		return err
+	}
+	reply.proof = own
+	if err := ch.send(kindChallenge, reply.encode()); err != nil {
+		return err
+	}
+	proof, err := ch.expect(kindProof)
+	if err == nil && !hmac.Equal(proof, dialler[:]) {
+		err = violation("the dialler does not know the session's secret")
+	}
+	return err
+}
+
+// proofs returns what each side of this join must show.
+func (s *Session) proofs(ch *channel, request *join, reply nonce) (dialler, listener digest, err error) {
+	binding, err := ch.binding()
+	parts := [][]byte{request.encode(), reply[:], binding}
+	return s.secret.derive("dialler", parts...), s.secret.derive("listener", parts...), err
+}

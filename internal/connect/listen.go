@@ -1,0 +1,137 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime/pprof"
+	"sync"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// ListenOptions are the settings of one listener. Their functions run on
+// handshake goroutines, several at once, and must not close the listener.
+type ListenOptions struct {
+	// Admit, if not nil, decides who gets in. The dialler sees the text of its
+	// error as a RejectedError.
+	Admit func(Peer) error
+	// Backlog, if not nil, returns false while the accept queue is full. It is
+	// asked once for each peer that Admit lets in.
+	Backlog func() bool
+}
+
+// Listener answers dials at one address. Its methods are safe from any goroutine.
+type Listener struct {
+	c      *Connector
+	socket net.Listener
+	opts   ListenOptions
+	accept func(*Session)
+	gate   *gate
+
+	stop     context.CancelCauseFunc
+	done     chan struct{} // closed once every goroutine has ended
+	closeErr error         // set before done is closed
+}
+
+// Listen starts to answer dials at addr. Accept runs on a handshake goroutine,
+// and owns the session.
+func (c *Connector) Listen(addr string, opts ListenOptions, accept func(*Session)) (*Listener, error) {
+	a, err := parseAddress(addr)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := c.bind(a)
+	if err != nil {
+		return nil, fmt.Errorf("listen on %s: %w", a, err)
+	}
+	return c.serve(socket, newGate(maxHandshakes, silentGrace, c.timeout/2), opts, accept)
+}
+
+func (c *Connector) bind(a address) (net.Listener, error) {
+	if c.tls != nil && !canServeTLS(c.tls) {
+		return nil, errors.New("WithTLS: a listener needs Certificates, GetCertificate or GetConfigForClient")
+	}
+	if a.isUnix() {
+		return listenUnix(a.path)
+	}
+	var lc net.ListenConfig
+	lc.SetMultipathTCP(false) // lanes do that job, over the paths that the user names
+	return lc.Listen(context.Background(), "tcp", a.String())
+}
+
+// serve starts a listener, which owns socket.
+func (c *Connector) serve(socket net.Listener, g *gate, opts ListenOptions, accept func(*Session)) (*Listener, error) {
+	ctx, leave, err := c.enter(context.Background())
+	if err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	l := &Listener{c: c, socket: socket, opts: opts, accept: accept, gate: g, done: make(chan struct{})}
+	ctx, l.stop = context.WithCancelCause(ctx)
+	go pprof.Do(ctx, pprof.Labels("tagwire", "listener"), func(ctx context.Context) {
+		defer leave()
+		defer close(l.done)
+		l.run(ctx)
+	})
+	return l, nil
+}
+
+// Addr returns the listener's address. Its String can be dialled.
+func (l *Listener) Addr() net.Addr { return l.socket.Addr() }
+
+// Close stops the listener and its handshakes, and waits for them: accept is not
+// called after it returns. Sessions that were handed over are left alone.
+func (l *Listener) Close() error {
+	l.stop(hwio.ErrClosed)
+	<-l.done
+	return l.closeErr
+}
+
+// run accepts sockets until ctx ends.
+func (l *Listener) run(ctx context.Context) {
+	var goroutines sync.WaitGroup
+	defer goroutines.Wait()
+	goroutines.Go(func() {
+		<-ctx.Done()
+		l.closeErr = l.socket.Close()
+	})
+
+	for socket := l.next(ctx); socket != nil; socket = l.next(ctx) {
+		handshake, evict := context.WithCancelCause(ctx)
+		place := l.gate.enter(ctx, evict)
+		goroutines.Go(func() {
+			defer evict(nil)
+			if place == nil {
+				_ = socket.Close()
+				return
+			}
+			defer place.leave()
+			l.handshake(handshake, socket, place)
+		})
+	}
+}
+
+// next returns the next socket, or nil once ctx has ended. Accept fails for want
+// of descriptors or memory, which stalled handshakes may be holding.
+func (l *Listener) next(ctx context.Context) net.Conn {
+	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+		socket, err := l.socket.Accept()
+		if err == nil {
+			return socket
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		if pause < lastPause && 2*pause >= lastPause { // once, if it lasts
+			l.c.cfg.Logger.Warn("cannot accept connections; retrying", "listener", l.Addr().String(), "error", err)
+		}
+		l.gate.evictOne()
+		select {
+		case <-l.gate.freed:
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}

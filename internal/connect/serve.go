@@ -1,0 +1,136 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// handshake serves one accepted socket, which it owns.
+func (l *Listener) handshake(ctx context.Context, socket net.Conn, place *place) {
+	ctx, cancel := l.c.withDeadline(ctx)
+	defer cancel()
+	from := socket.RemoteAddr()
+	if path, ok := l.Addr().(unixAddr); ok {
+		from = path // the dialler's end has no name
+	}
+
+	ch := newChannel(ctx, socket, false)
+	s, err := l.answer(ch, from, place)
+	if err != nil {
+		level := slog.LevelWarn
+		if errors.Is(err, hwio.ErrClosed) || !ch.gotPreamble && errors.Is(err, errHungUp) {
+			level = slog.LevelDebug // a shutdown, or a check that the port is open
+		}
+		l.c.cfg.Logger.Log(ctx, level, "handshake failed", "listener", l.Addr().String(), "from", from.String(), "error", err)
+		ch.deny(err)
+	}
+	ch.close()
+	if s != nil {
+		l.accept(s)
+	}
+}
+
+// answer returns a new session, or nil if the socket joined an existing one.
+func (l *Listener) answer(ch *channel, from net.Addr, place *place) (*Session, error) {
+	if err := ch.secure(l.c.tls); err != nil {
+		return nil, err
+	}
+	first, body, err := ch.recv()
+	if err != nil {
+		return nil, err
+	}
+	place.greeted()
+	if first == kindJoin {
+		return nil, l.c.serveJoin(ch, body)
+	}
+	if first != kindHello {
+		return nil, violation("got a message of kind %s in place of %s", first, kindHello)
+	}
+	o, err := l.c.newOpening(ch, from)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.open(o, body, place); err != nil {
+		o.session.Close()
+		return nil, err
+	}
+	return o.session, nil
+}
+
+// open runs the listener's half of the handshake, from the dialler's hello.
+func (l *Listener) open(o *opening, hello []byte, place *place) error {
+	// Answering first lets the dialler name a mismatch in its own words.
+	if err := o.ch.send(kindHello, o.own.encode()); err != nil {
+		return err
+	}
+	if err := o.meet(hello); err != nil {
+		return err
+	}
+	if err := o.choose(); err != nil {
+		return err
+	}
+	if err := l.admit(o.session.Peer); err != nil {
+		return err
+	}
+	if l.opts.Backlog != nil && !l.opts.Backlog() {
+		return &denial{deniedBusy, "the accept queue is full"}
+	}
+	if o.tcpLanes > 1 {
+		if err := o.gatherLanes(place); err != nil {
+			return err
+		}
+	}
+	if o.session.resumable {
+		l.c.sessions.remember(o.session)
+	}
+	if err := o.ch.send(kindReady, nil); err != nil {
+		return err
+	}
+	return o.finish()
+}
+
+// admit asks the user. A peer that makes the user's check panic, by having no
+// certificate for instance, is rejected and takes nothing else down.
+func (l *Listener) admit(peer Peer) (verdict error) {
+	if l.opts.Admit == nil {
+		return nil
+	}
+	defer func() {
+		if r := recover(); r != nil {
+			l.c.cfg.Logger.Error("admission check panicked", "peer", peer.String(), "panic", r)
+			verdict = &denial{deniedRejected, "the admission check failed"}
+		}
+	}()
+	if err := l.opts.Admit(peer); err != nil {
+		return &denial{deniedRejected, reasonOf(err)}
+	}
+	return nil
+}
+
+// gatherLanes waits for the lanes after the first. They need places at the gate,
+// so it gives up its own.
+func (o *opening) gatherLanes(place *place) error {
+	g, err := o.c.sessions.gather(o.session, o.tcpLanes)
+	if err != nil {
+		return err
+	}
+	defer func() { o.session.Conns = o.c.sessions.collect(g) }()
+	place.leave()
+
+	if err := o.ch.send(kindAdmitted, nil); err != nil {
+		return err
+	}
+	if _, err := o.ch.expect(kindJoined); err != nil {
+		return err
+	}
+	select {
+	case <-g.complete:
+		return nil
+	case <-o.ch.ctx.Done():
+		return context.Cause(o.ch.ctx)
+	}
+}

@@ -1,0 +1,76 @@
+package connect
+
+import (
+	"crypto/tls"
+	"sync"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// Session is the result of a handshake. Whoever receives it owns its Conns. Its
+// methods are safe from any goroutine.
+type Session struct {
+	Peer  Peer
+	Conns []hwio.Conn // lane 0 first
+	// Readers is the number of further lanes that have no connection, and only
+	// read what the peer lends through Conns[0]. The peer's may differ.
+	Readers int
+	Refused []Refusal
+	Dialled bool
+	// FailoverWindow is the smaller of the two sides' windows, or 0 for none.
+	FailoverWindow time.Duration
+
+	id        digest
+	secret    secret
+	resumable bool // failover is on, and both sides allow TCP
+
+	routes []address   // dialler only: the dialled address, then DialOptions.Via
+	tls    *tls.Config // dialler only
+
+	table  *sessionTable // listener only
+	resume struct {
+		sync.Mutex
+		handler func(conn hwio.Conn, lane int)
+		settled chan struct{} // closed by the first OnResume or Forget; listener only
+	}
+}
+
+// Refusal is a transport that a session does not use, and why.
+type Refusal struct{ Transport, Reason string }
+
+// Close closes the Conns of a session that nobody took, and forgets it.
+func (s *Session) Close() {
+	s.Forget()
+	closeConns(s.Conns)
+}
+
+// OnResume has the lanes that the dialler makes with Redial passed to handler,
+// which runs on a handshake goroutine and owns conn. Lanes wait for it to be set.
+func (s *Session) OnResume(handler func(conn hwio.Conn, lane int)) {
+	r := &s.resume
+	r.Lock()
+	defer r.Unlock()
+	r.handler = handler
+	if r.settled != nil {
+		close(r.settled)
+		r.settled = nil
+	}
+}
+
+// Forget makes every later Redial of this session fail with ErrGone. It does not
+// wait for the handler, which a lane that is just arriving may still reach.
+func (s *Session) Forget() {
+	if s.table != nil {
+		s.table.forget(s)
+	}
+	s.OnResume(nil)
+}
+
+func closeConns(conns []hwio.Conn) {
+	for _, conn := range conns {
+		if conn != nil {
+			_ = conn.Close() // nothing was sent on it
+		}
+	}
+}

@@ -1,0 +1,38 @@
+//go:build unix
+
+package connect
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func isRefused(err error) bool { return errors.Is(err, syscall.ECONNREFUSED) }
+
+func isReset(err error) bool {
+	return errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+// lockDirectory keeps other workers from replacing a socket file in dir. It gives
+// up if the directory cannot be locked, or something else holds the lock for long.
+func lockDirectory(dir string) (unlock func()) {
+	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return func() {}
+	}
+	fd := int(file.Fd())
+	for pause := firstPause; pause < lastPause; pause *= 2 {
+		if !errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+			break
+		}
+		time.Sleep(pause)
+	}
+	return func() {
+		_ = unix.Flock(fd, unix.LOCK_UN) // a child between fork and exec shares the lock
+		_ = file.Close()
+	}
+}
