@@ -1,28 +1,47 @@
 package tcp
 
 import (
+	"errors"
 	"io"
+	"os"
+	"syscall"
 	"time"
 )
 
-// lingerTime bounds how long a closed connection waits for its peer to close.
-const lingerTime = 10 * time.Second
+const (
+	// lingerTime bounds how long a closed connection waits for its output to arrive.
+	lingerTime = 10 * time.Second
+	// lingerStep is how often it asks.
+	lingerStep = 20 * time.Millisecond
+)
 
 type lingerer interface {
 	io.ReadCloser
+	syscall.Conn
 	SetReadDeadline(t time.Time) error
 }
 
-// closeAfterPeer closes a socket that has shut down its output, in the
-// background. Until the peer has closed too it discards the input, which would
-// otherwise reset the connection and destroy output that is still on its way.
-func closeAfterPeer(socket lingerer) error {
-	if err := socket.SetReadDeadline(time.Now().Add(lingerTime)); err != nil {
-		return socket.Close()
-	}
+// linger closes a TCP socket that has shut down its output, in the background,
+// once that output has arrived or the peer has closed too. Input to a closed
+// socket would reset the connection and destroy what is still on its way.
+func linger(socket lingerer) {
 	go func() {
-		_, _ = io.Copy(io.Discard, socket)
-		_ = socket.Close()
+		defer socket.Close()
+		for end := time.Now().Add(lingerTime); time.Now().Before(end) && !delivered(socket); {
+			if socket.SetReadDeadline(time.Now().Add(lingerStep)) != nil {
+				return
+			}
+			if _, err := io.Copy(io.Discard, socket); !errors.Is(err, os.ErrDeadlineExceeded) {
+				return
+			}
+		}
 	}()
-	return nil
+}
+
+// delivered reports whether a reset can no longer destroy any output.
+func delivered(socket syscall.Conn) (delivered bool) {
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { delivered = outputDelivered(fd) }) // fails only once closed
+	}
+	return delivered
 }

@@ -17,7 +17,7 @@ const (
 	// and so ahead of a small frame. It does not limit the bytes in flight.
 	unsentLimit = 512 << 10
 	// discardReads bounds the reads of Close, should the peer keep sending.
-	discardReads = 256
+	discardReads = 1024
 )
 
 // socket is a non-blocking descriptor that the runtime's poller does not know,
@@ -100,8 +100,9 @@ func (s *socket) close(bell *hwio.Bell) error {
 		bell.Unwatch(s.fd)
 	}
 	if s.tcp {
-		if queued, _ := unix.IoctlGetInt(s.fd, unix.SIOCOUTQ); queued > 0 && s.deafen() != nil {
-			return s.linger()
+		if !outputDelivered(uintptr(s.fd)) && s.deafen() != nil {
+			s.linger()
+			return nil
 		}
 		s.discardInput()
 	}
@@ -116,16 +117,17 @@ func (s *socket) deafen() error {
 }
 
 func (s *socket) discardInput() {
+	var waste buffer
+	defer waste.release()
 	for range discardReads {
-		// With MSG_TRUNC, TCP drops the bytes and leaves the buffer alone.
-		if n, _, _ := unix.Recvfrom(s.fd, padding[:], unix.MSG_TRUNC|unix.MSG_DONTWAIT); n < len(padding) {
+		if n, _ := s.read(waste.space(smallBuffer), nil); n < smallBuffer {
 			return
 		}
 	}
 }
 
 // linger is the way to close where the kernel refuses socket filters.
-func (s *socket) linger() error {
+func (s *socket) linger() {
 	_ = unix.Shutdown(s.fd, unix.SHUT_WR) // fails only if the connection is over
-	return closeAfterPeer(os.NewFile(uintptr(s.fd), "tagwire-tcp"))
+	linger(os.NewFile(uintptr(s.fd), "tagwire-tcp"))
 }

@@ -3,6 +3,7 @@
 package tcp
 
 import (
+	"net"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -106,17 +107,10 @@ func (s *socket) close(*hwio.Bell) error {
 	s.closing.Store(true)
 	_ = s.conn.SetDeadline(time.Unix(1, 0)) // ends the waiters
 	s.waiters.Wait()
-	if s.delivered() || s.conn.CloseWrite() != nil {
+	_, tcp := s.conn.(*net.TCPConn) // a Unix socket writes into the peer's queue
+	if !tcp || delivered(s.conn) || s.conn.CloseWrite() != nil {
 		return s.conn.Close()
 	}
-	return closeAfterPeer(s.conn)
-}
-
-// delivered reports whether a reset can no longer destroy any output.
-func (s *socket) delivered() (delivered bool) {
-	if s.conn.LocalAddr().Network() == "unix" {
-		return true // a write puts the bytes in the peer's queue
-	}
-	_ = s.raw.Control(func(fd uintptr) { delivered = outputDelivered(fd) })
-	return delivered
+	linger(s.conn)
+	return nil
 }

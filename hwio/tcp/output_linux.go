@@ -1,5 +1,3 @@
-//go:build tagwire_portable
-
 package tcp
 
 import "golang.org/x/sys/unix"
