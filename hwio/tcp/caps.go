@@ -15,8 +15,8 @@ import (
 // The figures for one host are those of this package's benchmarks. Those for a
 // network are typical of a data centre. Bandwidths are in bytes a second.
 const (
-	postOverhead   = 3 * time.Microsecond
-	localLatency   = 5 * time.Microsecond
+	postOverhead   = 5 * time.Microsecond
+	localLatency   = 7 * time.Microsecond
 	networkLatency = 25 * time.Microsecond
 
 	localBandwidth   = 4e9
@@ -39,16 +39,22 @@ func describe(c net.Conn) hwio.Caps {
 		Syscalls:   true,
 		Direct:     true,
 	}
-	local, remote := addressOf(c.LocalAddr()), addressOf(c.RemoteAddr())
+	local := addressOf(c.LocalAddr())
 	if !local.IsValid() {
 		return caps
 	}
 	device := devices.find(local)
 	caps.Device = device.name
-	if !local.IsLoopback() && local != remote {
+	if !onOneHost(c) {
 		caps.Latency, caps.Bandwidth = networkLatency, device.bandwidth
 	}
 	return caps
+}
+
+// onOneHost reports whether a TCP connection is known to stay on this host.
+func onOneHost(c net.Conn) bool {
+	local := addressOf(c.LocalAddr())
+	return local.IsLoopback() || local == addressOf(c.RemoteAddr())
 }
 
 func addressOf(addr net.Addr) netip.Addr {

@@ -15,7 +15,10 @@ import (
 const (
 	// unsentLimit is how many bytes may queue in the kernel before they are sent,
 	// and so ahead of a small frame. It does not limit the bytes in flight.
-	unsentLimit = 512 << 10
+	unsentLimit = 256 << 10
+	// localWindow does the same for the receiver's queue, which the kernel would
+	// grow to many megabytes. Only on one host is it known to be enough.
+	localWindow = 512 << 10
 	// discardReads bounds the reads of Close, should the peer keep sending.
 	discardReads = 1024
 )
@@ -25,6 +28,11 @@ const (
 type socket struct {
 	fd  int
 	tcp bool
+
+	// A read or write locks the socket against the kernel's own work on it, so
+	// one that spins slows a bulk transfer. Asking for readiness takes no lock.
+	full    bool // the last write was cut short
+	starved bool // the last read into place was
 }
 
 func newSocket(c streamSocket) (*socket, error) {
@@ -42,13 +50,27 @@ func newSocket(c streamSocket) (*socket, error) {
 	}
 	_ = c.Close() // the duplicate keeps the socket open
 	if _, s.tcp = c.(*net.TCPConn); s.tcp {
-		_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentLimit) // only tuning
+		s.tune(onOneHost(c))
 	}
 	return s, nil
 }
 
+// tune ignores refusals, which cost only speed.
+func (s *socket) tune(local bool) {
+	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentLimit)
+	if local {
+		_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, localWindow)
+		// There is no congestion to control, and BBR would pace and pause the flow.
+		_ = unix.SetsockoptString(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	}
+}
+
 func (s *socket) read(first, second []byte) (int, error) {
+	if s.starved && !s.ready(hwio.Readable) {
+		return 0, nil
+	}
 	n, errno := receiveNow(s.fd, first, second)
+	s.starved = len(second) > 0 && n < len(first)
 	if errno != 0 {
 		return 0, failure("recvmsg", errno)
 	}
@@ -59,7 +81,15 @@ func (s *socket) read(first, second []byte) (int, error) {
 }
 
 func (s *socket) write(parts [][]byte) (int, error) {
+	if s.full && !s.ready(hwio.Writable) {
+		return 0, nil
+	}
 	n, errno := sendNow(s.fd, parts)
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	s.full = n < size
 	if errno != 0 {
 		return 0, failure("sendmsg", errno)
 	}
@@ -71,9 +101,12 @@ func (*socket) flush() (bool, error) { return false, nil }
 // room is a number of bytes that one write will take whole, unless the kernel
 // is short of memory. It is positive while the socket is writable.
 func (s *socket) room() int {
+	if !s.ready(hwio.Writable) {
+		return 0
+	}
 	info, errno := memoryInfo(s.fd)
 	if errno != 0 {
-		return roomByReadiness(uintptr(s.fd))
+		return writableBytes
 	}
 	used := max(info[unix.SK_MEMINFO_WMEM_QUEUED], info[unix.SK_MEMINFO_WMEM_ALLOC])
 	room := (int(info[unix.SK_MEMINFO_SNDBUF]) - int(used)) / 2 // the kernel charges its bookkeeping too
@@ -81,10 +114,7 @@ func (s *socket) room() int {
 		unsent, _ := unix.IoctlGetInt(s.fd, unix.SIOCOUTQNSD)
 		room = min(room, unsentLimit-unsent)
 	}
-	if room < writableBytes {
-		return roomByReadiness(uintptr(s.fd)) // a full socket may also be a broken one
-	}
-	return room
+	return max(room, writableBytes)
 }
 
 func (s *socket) arm(bell *hwio.Bell, interest hwio.Interest) (bool, error) {

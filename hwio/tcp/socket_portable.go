@@ -31,8 +31,11 @@ type socket struct {
 		pair  [2][]byte
 		n     int
 		err   error
+
+		interest hwio.Interest
+		ready    bool
 	}
-	receive, send func(fd uintptr)
+	receive, send, ask func(fd uintptr)
 }
 
 func newSocket(c streamSocket) (*socket, error) {
@@ -49,6 +52,7 @@ func newSocket(c streamSocket) (*socket, error) {
 	s := &socket{conn: c, raw: raw}
 	s.receive = func(fd uintptr) { s.call.n, s.call.err = receiveNow(fd, s.call.parts) }
 	s.send = func(fd uintptr) { s.call.n, s.call.err = sendNow(fd, s.call.parts) }
+	s.ask = func(fd uintptr) { s.call.ready = isReady(fd, s.call.interest) }
 	return s, nil
 }
 
@@ -73,9 +77,17 @@ func (*socket) flush() (bool, error) { return false, nil }
 
 // room is a number of bytes that one write will take whole. It is positive
 // while the socket is writable.
-func (s *socket) room() (room int) {
-	_ = s.raw.Control(func(fd uintptr) { room = roomByReadiness(fd) }) // fails only once closed
-	return room
+func (s *socket) room() int {
+	if s.ready(hwio.Writable) {
+		return writableBytes
+	}
+	return 0
+}
+
+// ready reports whether the socket is Readable or Writable, or has failed.
+func (s *socket) ready(interest hwio.Interest) bool {
+	s.call.interest = interest
+	return s.raw.Control(s.ask) != nil || s.call.ready
 }
 
 func (s *socket) arm(bell *hwio.Bell, interest hwio.Interest) (bool, error) {

@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tagwire/tagwire/hwio"
 )
 
 // These calls never block, so they skip the scheduler's bookkeeping.
@@ -45,6 +47,14 @@ func transferVectors(call uintptr, fd int, vectors []unix.Iovec, flags uintptr) 
 	message.SetIovlen(len(vectors))
 	n, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&message)), flags)
 	return int(n), errno
+}
+
+// ready reports whether the socket is Readable or Writable, or has failed.
+func (s *socket) ready(interest hwio.Interest) bool {
+	request := pollRequest(uintptr(s.fd), interest)
+	var timeout unix.Timespec
+	n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&request)), 1, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+	return int(n) > 0
 }
 
 // memoryInfo returns the socket's SK_MEMINFO counters.

@@ -39,3 +39,12 @@ func outcome(call string, n int, err error) (int, error) {
 func (s *socket) awaitWritable() error {
 	return s.raw.Write(func(fd uintptr) bool { return isReady(fd, hwio.Writable) })
 }
+
+// isReady reports whether fd is Readable or Writable, or has failed.
+func isReady(fd uintptr, interest hwio.Interest) bool {
+	for {
+		if n, err := unix.Poll([]unix.PollFd{pollRequest(fd, interest)}, 0); !errors.Is(err, unix.EINTR) {
+			return n != 0
+		}
+	}
+}

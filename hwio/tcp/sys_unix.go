@@ -28,22 +28,9 @@ func failure(call string, errno unix.Errno) error {
 	}
 }
 
-// isReady reports whether fd may be Readable or Writable, or has failed.
-func isReady(fd uintptr, interest hwio.Interest) bool {
-	request := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+func pollRequest(fd uintptr, interest hwio.Interest) unix.PollFd {
 	if interest == hwio.Writable {
-		request[0].Events = unix.POLLOUT
+		return unix.PollFd{Fd: int32(fd), Events: unix.POLLOUT}
 	}
-	for {
-		if n, err := unix.Poll(request[:], 0); err != unix.EINTR { //nolint:errorlint // a bare errno
-			return n != 0
-		}
-	}
-}
-
-func roomByReadiness(fd uintptr) int {
-	if isReady(fd, hwio.Writable) {
-		return writableBytes
-	}
-	return 0
+	return unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
 }

@@ -84,19 +84,12 @@ func failure(call string, err error) error {
 	}
 }
 
-// isReady reports whether fd may be Readable or Writable, or has failed.
+// isReady reports whether fd is Readable or Writable, or has failed.
 func isReady(fd uintptr, interest hwio.Interest) bool {
 	if interest == hwio.Writable {
 		return poll(fd, pollWrNorm, 0)
 	}
 	return poll(fd, pollRdNorm, 0)
-}
-
-func roomByReadiness(fd uintptr) int {
-	if isReady(fd, hwio.Writable) {
-		return writableBytes
-	}
-	return 0
 }
 
 // awaitWritable holds a thread, as the runtime cannot wait for room here.

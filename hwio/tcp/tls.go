@@ -105,6 +105,9 @@ type tlsStream struct {
 }
 
 func (s *tlsStream) read(first, second []byte) (total int, err error) {
+	if s.starved && !s.under.socket.ready(hwio.Readable) {
+		return 0, nil // asking tls would allocate
+	}
 	s.under.drained, s.starved = false, false
 	for _, p := range [...][]byte{first, second} {
 		for len(p) > 0 && !s.starved && s.readErr == nil {
