@@ -20,7 +20,7 @@ const (
 	networkLatency = 25 * time.Microsecond
 
 	localBandwidth   = 4e9
-	tlsBandwidth     = 1.2e9
+	tlsBandwidth     = 1e9
 	defaultBandwidth = 1.25e9 // where an interface does not state its speed
 
 	// deviceTableLife is how long one scan of the interfaces serves new
