@@ -4,12 +4,65 @@ package shm
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/tagwire/tagwire/hwio"
 )
+
+// pin ties the calling goroutine, until it ends, to the nth allowed processor.
+// The kernel would otherwise gather the two peers on one.
+func pin(n int) error {
+	var allowed, chosen unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return err
+	}
+	for cpu := 0; n >= 0 && cpu < 64*len(allowed); cpu++ {
+		if allowed.IsSet(cpu) {
+			if n--; n < 0 {
+				chosen.Set(cpu)
+			}
+		}
+	}
+	runtime.LockOSThread()
+	return unix.SchedSetaffinity(0, &chosen)
+}
+
+// rival starts a child on a processor of its own.
+func rival(b *testing.B) *child {
+	c := spawn{}.start(b)
+	if _, err := c.call(b, hwio.Header{Kind: doPin, A: 1}, nil); err != nil {
+		b.Skip("needs two processors: ", err)
+	}
+	return c
+}
+
+// run is b.Run on the processor that the child does not have.
+func run(b *testing.B, name string, f func(b *testing.B)) {
+	b.Run(name, func(b *testing.B) {
+		require.NoError(b, pin(0))
+		f(b)
+	})
+}
+
+// bounce trades n values with the peer through a bare cache line each way.
+func (e *end) bounce(n uint64, serves bool) {
+	mine, theirs := &e.loans.table[0], &e.borrowed[0]
+	for i := mine.Load() + 1; n > 0; i, n = i+1, n-1 {
+		if serves {
+			mine.Store(i)
+		}
+		for theirs.Load() < i {
+			continue
+		}
+		if !serves {
+			mine.Store(i)
+		}
+	}
+}
 
 // roundTrip returns a function that sends frames and waits for one answer.
 func (c *child) roundTrip(b *testing.B) func(frames []hwio.Frame) {
@@ -18,6 +71,7 @@ func (c *child) roundTrip(b *testing.B) func(frames []hwio.Frame) {
 		copy(buf, payload)
 		answered = true
 	}
+	b.Cleanup(func() { c.handler = nil })
 	done := func() bool { return answered }
 	return func(frames []hwio.Frame) {
 		answered = false
@@ -29,10 +83,16 @@ func (c *child) roundTrip(b *testing.B) func(frames []hwio.Frame) {
 }
 
 func BenchmarkPingPong(b *testing.B) {
-	trip := spawn{}.start(b).roundTrip(b)
+	c := rival(b)
+	run(b, "floor", func(b *testing.B) {
+		c.send(b, hwio.Header{Kind: doBounce, A: uint64(b.N)}, nil)
+		c.bounce(uint64(b.N), true)
+		c.next(b)
+		b.ReportMetric(float64(b.Elapsed())/float64(2*b.N), "ns/way")
+	})
 	for _, size := range []int{8, 64, 1 << 10, 8 << 10, 64 << 10} {
-		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			frames := []hwio.Frame{{Payload: pattern(size, 0)}}
+		run(b, fmt.Sprint(size), func(b *testing.B) {
+			trip, frames := c.roundTrip(b), []hwio.Frame{{Payload: pattern(size, 0)}}
 			for b.Loop() {
 				trip(frames)
 			}
@@ -60,16 +120,16 @@ func stream(b *testing.B, c *child, size, batch int) {
 }
 
 func BenchmarkRate(b *testing.B) {
-	c := spawn{}.start(b)
+	c := rival(b)
 	for _, batch := range []int{1, 4, 16, 64} {
-		b.Run(fmt.Sprint("batch=", batch), func(b *testing.B) { stream(b, c, 8, batch) })
+		run(b, fmt.Sprint("batch=", batch), func(b *testing.B) { stream(b, c, 8, batch) })
 	}
 }
 
 func BenchmarkRing(b *testing.B) {
-	c := spawn{}.start(b)
+	c := rival(b)
 	for _, size := range []int{256, 1 << 10, 8 << 10, 32 << 10, 64 << 10} {
-		b.Run(fmt.Sprint(size), func(b *testing.B) {
+		run(b, fmt.Sprint(size), func(b *testing.B) {
 			b.SetBytes(int64(size))
 			stream(b, c, size, 1)
 		})
@@ -78,10 +138,10 @@ func BenchmarkRing(b *testing.B) {
 
 func BenchmarkBorrow(b *testing.B) {
 	const step = 512 << 10
-	c := spawn{}.start(b)
+	c := rival(b)
 	for _, way := range []string{"readv", "mapped"} {
 		for _, size := range []int{4 << 10, 16 << 10, 64 << 10, 1 << 20, 16 << 20, 128 << 20} {
-			b.Run(fmt.Sprint(way, "/", size), func(b *testing.B) {
+			run(b, fmt.Sprint(way, "/", size), func(b *testing.B) {
 				ticket, err := c.borrowFrom(b, size, way == "mapped")
 				require.NoError(b, err)
 				dst := pattern(size, 1)

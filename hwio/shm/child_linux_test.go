@@ -34,6 +34,8 @@ const (
 	doCopy           // copy the payload out
 	doLend           // lend pattern(A, 0), from a segment if B is 1; answer with the ticket
 	doBorrow         // check that the ticket holds pattern(A, 0); answer with any error
+	doPin            // move to the Ath allowed processor, and answer
+	doBounce         // play the far side of bounce, A times, and answer
 	doSeccomp        // give up process_vm_readv, and answer
 )
 
@@ -93,8 +95,14 @@ func serve(address string) error {
 var childLoans []hwio.Loan
 
 func obey(e *end, h hwio.Header, payload []byte) ([]byte, error) {
-	if h.Kind == doSeccomp {
+	switch h.Kind {
+	case doSeccomp:
 		return nil, forbidReadv()
+	case doPin:
+		return nil, pin(int(h.A))
+	case doBounce:
+		e.bounce(h.A, false)
+		return nil, nil
 	}
 	data := pattern(int(h.A), 0)
 	if h.Kind == doBorrow {
