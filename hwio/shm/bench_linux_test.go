@@ -5,8 +5,10 @@ package shm
 import (
 	"fmt"
 	"runtime"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
@@ -50,7 +52,7 @@ func run(b *testing.B, name string, f func(b *testing.B)) {
 
 // bounce trades n values with the peer through a bare cache line each way.
 func (e *end) bounce(n uint64, serves bool) {
-	mine, theirs := &e.loans.table[0], &e.borrowed[0]
+	mine, theirs := &e.loans.table[maxLoans-1], &e.borrowed[maxLoans-1]
 	for i := mine.Load() + 1; n > 0; i, n = i+1, n-1 {
 		if serves {
 			mine.Store(i)
@@ -187,4 +189,20 @@ func BenchmarkLocal(b *testing.B) {
 			loan.Recall()
 		}
 	})
+}
+
+func BenchmarkConnect(b *testing.B) {
+	h := openHost(b)
+	dialler, acceptor := linkPair(b)
+	connect := func(link hwio.Link) {
+		if c, err := h.Connect(b.Context(), link); assert.NoError(b, err) {
+			assert.NoError(b, c.Close())
+		}
+	}
+	for b.Loop() {
+		var acceptance sync.WaitGroup
+		acceptance.Go(func() { connect(acceptor) })
+		connect(dialler)
+		acceptance.Wait()
+	}
 }

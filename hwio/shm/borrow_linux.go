@@ -10,6 +10,9 @@ import (
 	"github.com/tagwire/tagwire/hwio"
 )
 
+// hugeLoanBytes is the size from which a copy would only churn the cache.
+const hugeLoanBytes = 8 << 20
+
 // borrowing is the peer's loan, opened here. It holds the memory file, and the
 // segment if it has one.
 type borrowing struct {
@@ -20,6 +23,7 @@ type borrowing struct {
 
 	segment *mapping // nil to read by address
 	source  []byte   // in segment
+	huge    bool
 	address uint64
 
 	committed atomic.Bool
@@ -50,7 +54,7 @@ func (l *lender) Borrow(encoded []byte, size int) (hwio.Borrowed, error) {
 		return nil, fmt.Errorf("%w: a loan of %d bytes at %d, in a segment of %d",
 			hwio.ErrProtocol, size, t.offset, len(file))
 	}
-	b.source = file[t.offset:][:size]
+	b.source, b.huge = file[t.offset:][:size], t.size >= hugeLoanBytes
 	return b, nil
 }
 
@@ -65,7 +69,7 @@ func (b *borrowing) Read(dst []byte, offset int) error {
 	if b.segment == nil {
 		return b.lender.readPeer(dst, b.address+uint64(offset))
 	}
-	copy(dst, b.source[offset:])
+	copyPayload(dst, b.source[offset:][:len(dst)], b.huge)
 	return nil
 }
 

@@ -18,6 +18,7 @@ type conn struct {
 	mine, peer *side
 	armed      hwio.Interest // what this side has asked for since the last Poll
 	unread     bool          // the socket may hold messages
+	recheck    *recheck      // nil until needed
 
 	// A connection ends in this order: Post fails, Poll empties the ring and then
 	// reports endErr, and from then on Poll fails at once.
@@ -64,9 +65,9 @@ func (*conn) Caps() hwio.Caps {
 		Transport:  Name,
 		Device:     "memfd",
 		MaxPayload: maxPayloadBytes,
-		Latency:    100 * time.Nanosecond,
-		Overhead:   15 * time.Nanosecond,
-		Bandwidth:  10 << 30,
+		Latency:    150 * time.Nanosecond,
+		Overhead:   20 * time.Nanosecond,
+		Bandwidth:  14 << 30,
 	}
 }
 
@@ -84,6 +85,9 @@ func (c *conn) Attach(bell *hwio.Bell) error {
 func (c *conn) Post(frames []hwio.Frame) (taken int, err error) {
 	if c.postErr != nil {
 		return 0, c.postErr
+	}
+	if orderedStores && !c.tx.unfenced && c.tx.streak >= streamFrames {
+		c.setUnfenced(true)
 	}
 	for taken < len(frames) && err == nil {
 		var n int
@@ -133,6 +137,7 @@ func (c *conn) Poll(sink hwio.Sink) (moved bool, err error) {
 // deliver hands over the frame of word, and some that follow it.
 func (c *conn) deliver(word uint64, sink hwio.Sink) (moved bool, err error) {
 	rx := &c.rx
+	c.tx.streak = 0
 	// A reader that was waiting has no backlog. It returns at the end of the run
 	// rather than take a cache miss to learn that nothing follows.
 	var stop uint64
@@ -148,7 +153,7 @@ func (c *conn) deliver(word uint64, sink hwio.Sink) (moved bool, err error) {
 			return n > 0, c.pollErr
 		}
 		tellRaceDetector()
-		more := sink.Deliver(header, payload)
+		more := sink.Deliver(*header, payload)
 		if rx.lag() >= busyLagBytes {
 			c.publish()
 		}
@@ -195,6 +200,7 @@ func (c *conn) Close() error {
 	if c.bell != nil {
 		c.bell.Unwatch(int(c.socket))
 	}
+	c.recheck.cancel()
 	// Once these return, no other goroutine uses the socket.
 	c.exports.close()
 	c.imports.close()

@@ -23,6 +23,10 @@ func (c *conn) Arm(interest hwio.Interest) bool {
 	if c.pollErr != nil {
 		return false
 	}
+	c.tx.streak = 0
+	if c.tx.unfenced {
+		c.setUnfenced(false)
+	}
 	if c.bell.Fired() || c.unread {
 		c.readSocket()
 	}
@@ -32,6 +36,9 @@ func (c *conn) Arm(interest hwio.Interest) bool {
 	c.armed |= interest
 	c.imports.doorbellsDue.Add(1)
 	c.setArmed(c.armed)
+	if interest&hwio.Readable != 0 && c.peer.unfenced.Load() != 0 {
+		c.lookAgainLater()
+	}
 	return !c.ready(interest)
 }
 
@@ -46,6 +53,7 @@ func (c *conn) ready(interest hwio.Interest) bool {
 func (c *conn) disarm() {
 	c.armed = 0
 	c.setArmed(0)
+	c.recheck.cancel()
 }
 
 func (c *conn) setArmed(interest hwio.Interest) {

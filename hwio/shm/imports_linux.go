@@ -54,6 +54,16 @@ func (in *imports) attach(bell *hwio.Bell) {
 	in.bell = bell
 }
 
+// wakeIf rings the bell if there is work. It asks only while the connection is
+// open, and so while the memory file is mapped.
+func (in *imports) wakeIf(work func() bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.bell != nil && work() {
+		in.bell.Ring()
+	}
+}
+
 // poll handles some messages, and reports whether there may be more.
 func (in *imports) poll() (more bool, err error) {
 	in.mu.Lock()

@@ -50,9 +50,11 @@ type side struct {
 	armed atomic.Uint32
 	_     [apartBytes - 4]byte
 
+	// unfenced is 1 while this side commits frames without a fence.
+	unfenced atomic.Uint32
 	// Why this side cannot read the other's memory, or map its segments.
 	readRefusal, mapRefusal atomic.Uint32
-	_                       [apartBytes - 8]byte
+	_                       [apartBytes - 12]byte
 }
 
 type (

@@ -39,13 +39,13 @@ func (r *reader) peek() (word uint64, committed bool) {
 
 // accept checks a committed word and steps over its frame. The payload is
 // intact until publish.
-func (r *reader) accept(word uint64) (hwio.Header, []byte, bool) {
+func (r *reader) accept(word uint64) (*hwio.Header, []byte, bool) {
 	position, size := r.position, word&sizeMask
 	if uint32(word>>32) != stamp(position) || size > maxPayloadBytes {
-		return hwio.Header{}, nil, false
+		return nil, nil, false
 	}
 	r.position = after(position, size)
-	return r.ring.head(position).header, r.ring.payload(position, size), true
+	return &r.ring.head(position).header, r.ring.payload(position, size), true
 }
 
 func (r *reader) errCorrupt(word uint64) error {

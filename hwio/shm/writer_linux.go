@@ -9,9 +9,15 @@ import (
 	"github.com/tagwire/tagwire/hwio"
 )
 
-// runBytes ends a run of frames, so that the reader copies one out while the
-// writer copies the next in.
-const runBytes = 16 << 10
+const (
+	// runBytes ends a run of frames, so that the reader copies one out while the
+	// writer copies the next in.
+	runBytes = 16 << 10
+	// streamFrames in a row, with no reply or sleep between, make a stream.
+	streamFrames = 16
+	// aheadBytes is how far ahead a stream of small frames claims cache lines.
+	aheadBytes = 24 * lineBytes
+)
 
 // writer is the sending end of a ring.
 type writer struct {
@@ -22,6 +28,9 @@ type writer struct {
 	limit    uint64 // the last cursor seen, plus ringBytes; position <= limit
 	wanted   uint64 // the limit that the last refused frame needs
 	trimmed  uint64 // the cursor at the last trim
+	streak   int    // frames since the last reply or sleep
+	unfenced bool   // see stream_linux.go
+	copier   copier
 
 	// stale holds the lines that start with old payload, which could pass for a
 	// commit word. Such a word is cleared before the reader can reach it.
@@ -30,15 +39,15 @@ type writer struct {
 }
 
 func newWriter(ring *ringMemory, consumed *atomic.Uint64) writer {
-	return writer{ring: ring, consumed: consumed, limit: ringBytes}
+	return writer{ring: ring, consumed: consumed, limit: ringBytes, copier: newCopier()}
 }
 
 // write publishes a run of leading frames and returns their number, which is
 // zero if the ring is full.
 //
 // The reader looks at no frame before it has seen the one before. So only the
-// run's first commit word needs an atomic store, which comes last and is the
-// run's only fence.
+// run's first commit word needs ordering. It is stored last, with the run's only
+// fence.
 func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 	start, position := w.position, w.position
 	var first uint64
@@ -60,12 +69,20 @@ func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 
 		if next-position > lineBytes {
 			w.stale.add(position+lineBytes, next)
+		} else if w.streak+n > streamFrames && position+aheadBytes < w.limit {
+			prefetchForWrite(w.ring.head(position + aheadBytes))
 		}
 		if w.stale.take(next) {
 			w.ring.head(next).commit = 0
 		}
-		if size > 0 {
-			copy(w.ring.payload(position, size), frame.Payload)
+		switch payload := w.ring.payload(position, size); {
+		case size >= 8 && size <= 16: // too short to be worth a call
+			*(*[8]byte)(payload) = [8]byte(frame.Payload)
+			*(*[8]byte)(payload[size-8:]) = [8]byte(frame.Payload[size-8:])
+		case size >= minBypassBytes:
+			w.copier.copy(payload, frame.Payload)
+		case size > 0:
+			copy(payload, frame.Payload)
 		}
 		head := w.ring.head(position)
 		head.header = frame.Header
@@ -80,10 +97,16 @@ func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 		}
 		position = next
 	}
-	if n > 0 {
-		w.position = position
-		tellRaceDetector()
-		atomic.StoreUint64(&w.ring.head(start).commit, first)
+	if n == 0 {
+		return 0, err
+	}
+	w.position = position
+	w.streak += n
+	tellRaceDetector()
+	if commit := &w.ring.head(start).commit; orderedStores && w.unfenced {
+		*commit = first
+	} else {
+		atomic.StoreUint64(commit, first)
 	}
 	return n, err
 }

@@ -1,0 +1,68 @@
+//go:build !tagwire_portable
+
+package shm
+
+import "time"
+
+const (
+	// minBypassBytes is the smallest payload that may bypass the cache.
+	minBypassBytes = 8 << 10
+
+	// Each round of copies ends with a trial of each way. The first round is
+	// short, but outlasts the page faults of the first lap.
+	roundCopies      = 256
+	firstRoundCopies = ringBytes/minBypassBytes + 2*trialCopies
+	trialCopies      = 4
+)
+
+// copier copies large payloads into a ring, through the cache or past it.
+//
+// Between cores that share a cache, going through it is a third faster. Between
+// chiplets it is less than half as fast. Which applies changes whenever a thread
+// moves, so the copier keeps timing both.
+type copier struct {
+	bypass bool
+	copies int // in this round
+	// The best times of this round, in nanoseconds a KiB, or zero. Taking the best
+	// discounts preemption.
+	cached, bypassed int64
+}
+
+func newCopier() copier { return copier{copies: roundCopies - firstRoundCopies} }
+
+func (c *copier) copy(dst, src []byte) {
+	c.copies++
+	left := roundCopies - c.copies
+	if left >= 2*trialCopies {
+		copyPayload(dst, src, c.bypass)
+		return
+	}
+	bypass := c.bypass != (left < trialCopies) // the usual way first
+	start := time.Now()
+	copyPayload(dst, src, bypass)
+	c.record(bypass, int64(time.Since(start))<<10/int64(len(src)))
+	if left == 0 {
+		c.decide()
+	}
+}
+
+func (c *copier) record(bypass bool, cost int64) {
+	best := &c.cached
+	if bypass {
+		best = &c.bypassed
+	}
+	if *best == 0 || cost < *best {
+		*best = cost
+	}
+}
+
+// decide starts a round. Bypassing slows the reader, so it must win by far.
+func (c *copier) decide() { *c = copier{bypass: 2*c.cached > 5*c.bypassed} }
+
+func copyPayload(dst, src []byte, bypass bool) {
+	if bypass {
+		copyPastCache(dst, src)
+	} else {
+		copy(dst, src)
+	}
+}
