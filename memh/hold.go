@@ -20,13 +20,15 @@ type Hold struct {
 // Hold holds any slice. If it lies within a region, it has that region's kind,
 // flags and segment, and delays its Close. Any other is taken for registrable
 // host memory. It never allocates.
-func (t *Table) Hold(buf []byte) Hold {
+func (t *Table) Hold(buf []byte) (h Hold) {
+	// Filling in the result saves a copy of it, which is most of the cost.
+	h.Bytes, h.Kind, h.Flags = buf, hwio.Host, hwio.Registrable
 	if root := t.byAddress.Load(); root != nil {
 		if s := root.find(spanOf(buf), (*scope).holdSlice); s != nil {
-			return Hold{Memory: s.describe(buf), block: s.block, gate: &s.holds}
+			h.Memory, h.block, h.gate = s.describe(buf), s.block, &s.holds
 		}
 	}
-	return Hold{Memory: hwio.Memory{Bytes: buf, Kind: hwio.Host, Flags: hwio.Registrable}}
+	return h
 }
 
 // holdSlice takes a hold for Table.Hold, which cannot refuse. Memory that would

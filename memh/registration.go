@@ -13,7 +13,7 @@ import (
 // before releasing h. A region or a Stage is registered whole and once; a plain
 // slice is registered each time, since nothing says when its address is reused.
 //
-// A cached result wraps the domain's own value, which its Unwrap method returns.
+// The result may be a reference to a shared one: give an hwio.Op its [Native].
 func (h Hold) Register(d hwio.Domain) (hwio.Registration, error) {
 	m := h.Memory
 	if m.Kind == "" {
@@ -28,6 +28,15 @@ func (h Hold) Register(d hwio.Domain) (hwio.Registration, error) {
 		}
 	}
 	return d.Register(m)
+}
+
+// Native returns the domain's own value behind a result of [Hold.Register], which
+// is what its transport expects in an hwio.Op. Close r, never the result.
+func Native(r hwio.Registration) hwio.Registration {
+	if ref, ok := r.(*pinRef); ok {
+		return ref.pin.registration
+	}
+	return r
 }
 
 var errNotRegistrable = fmt.Errorf("%w: the device cannot register this memory", hwio.ErrUnsupported)
@@ -58,9 +67,6 @@ type pinRef struct {
 	pin    *pin
 	closed atomic.Bool
 }
-
-// Unwrap returns the domain's own registration.
-func (r *pinRef) Unwrap() hwio.Registration { return r.pin.registration }
 
 func (r *pinRef) Close() error {
 	if r.closed.Swap(true) {

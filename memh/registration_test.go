@@ -37,6 +37,7 @@ func useOnce(t *testing.T, h Hold, d hwio.Domain) {
 	t.Helper()
 	registration, err := h.Register(d)
 	require.NoError(t, err)
+	assert.Same(t, d, Native(registration))
 	require.NoError(t, registration.Close())
 	h.Release()
 }
@@ -54,7 +55,6 @@ func TestRegionIsRegisteredOnce(t *testing.T) {
 	require.NoError(t, err)
 	late, err := h.Register(d)
 	require.NoError(t, err)
-	assert.Same(t, d, late.(*pinRef).Unwrap())
 	require.NoError(t, errors.Join(twice.Close(), twice.Close()))
 	h.Release()
 	require.NoError(t, r.Close())

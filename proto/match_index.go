@@ -31,13 +31,7 @@ func (l *list[T]) add(n *node[T], t thread, k Match) {
 	}
 }
 
-func (l *list[T]) drop(n *node[T], t thread, k Match) {
-	if l.indexed != nil && n.in(t.keyed()) {
-		l.unindex(n, t, k)
-	}
-	l.remove(n, t)
-}
-
+// unindex must come before an indexed node is removed from the ring.
 func (l *list[T]) unindex(n *node[T], t thread, k Match) {
 	l.index.drop(n, t.keyed(), k)
 	switch {

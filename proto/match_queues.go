@@ -49,8 +49,10 @@ func (a *Arrived[R, M]) key() Match { return Exact(a.Tag) }
 
 // Post queues p as the newest receive.
 func (q *Queues[R, M]) Post(p *Posted[R, M]) {
+	p.node.claim(p)
 	q.NumberPosted(p)
-	q.Repost(p)
+	q.posted.push(&p.node, byAge)
+	q.receivesFrom(p.From).push(&p.node, byOrigin)
 }
 
 // NumberPosted gives p the newest place, for a later Repost.
@@ -61,20 +63,22 @@ func (q *Queues[R, M]) NumberPosted(p *Posted[R, M]) {
 
 // Repost queues p at the place that it was last given.
 func (q *Queues[R, M]) Repost(p *Posted[R, M]) {
-	if p.Queued() {
-		panic("proto: receive is already queued")
-	}
-	p.node.item = p
+	p.node.claim(p)
 	q.posted.insert(&p.node, byAge)
 	q.receivesFrom(p.From).add(&p.node, byOrigin, p.Match)
 }
 
 // Unpost removes p, if it is queued.
 func (q *Queues[R, M]) Unpost(p *Posted[R, M]) {
-	if p.Queued() {
-		q.posted.remove(&p.node, byAge)
-		q.receivesFrom(p.From).drop(&p.node, byOrigin, p.Match)
+	if !p.Queued() {
+		return
 	}
+	n, l := &p.node, q.receivesFrom(p.From)
+	if n.in(byOriginKey) {
+		l.unindex(n, byOrigin, p.Match)
+	}
+	q.posted.remove(n, byAge)
+	l.remove(n, byOrigin)
 }
 
 func (q *Queues[R, M]) receivesFrom(from *Origin[R, M]) *list[Posted[R, M]] {
@@ -122,8 +126,10 @@ func (q *Queues[R, M]) AllPosted(from *Origin[R, M]) iter.Seq[*Posted[R, M]] {
 
 // Keep queues a as the newest message.
 func (q *Queues[R, M]) Keep(a *Arrived[R, M]) {
+	a.node.claim(a)
 	q.NumberArrived(a)
-	q.Restore(a)
+	q.arrived.push(&a.node, byAge)
+	a.From.arrived.push(&a.node, byOrigin)
 }
 
 // NumberArrived gives a the newest place, for a later Restore.
@@ -134,20 +140,25 @@ func (q *Queues[R, M]) NumberArrived(a *Arrived[R, M]) {
 
 // Restore queues a at the place that it was last given.
 func (q *Queues[R, M]) Restore(a *Arrived[R, M]) {
-	if a.Queued() {
-		panic("proto: message is already queued")
-	}
-	a.node.item = a
+	a.node.claim(a)
 	q.arrived.add(&a.node, byAge, a.key())
 	a.From.arrived.add(&a.node, byOrigin, a.key())
 }
 
 // Remove removes a, if it is queued.
 func (q *Queues[R, M]) Remove(a *Arrived[R, M]) {
-	if a.Queued() {
-		q.arrived.drop(&a.node, byAge, a.key())
-		a.From.arrived.drop(&a.node, byOrigin, a.key())
+	if !a.Queued() {
+		return
 	}
+	n := &a.node
+	if n.in(byAgeKey) {
+		q.arrived.unindex(n, byAge, a.key())
+	}
+	if n.in(byOriginKey) {
+		a.From.arrived.unindex(n, byOrigin, a.key())
+	}
+	q.arrived.remove(n, byAge)
+	a.From.arrived.remove(n, byOrigin)
 }
 
 func (q *Queues[R, M]) messagesFrom(from *Origin[R, M]) (*list[Arrived[R, M]], thread) {

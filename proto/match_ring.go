@@ -25,6 +25,14 @@ type node[T any] struct {
 
 func (n *node[T]) in(t thread) bool { return n.links[t].next != nil }
 
+// claim readies the node of item for queueing.
+func (n *node[T]) claim(item *T) {
+	if n.links[byAge].next != nil {
+		panic("proto: node is already queued")
+	}
+	n.item = item
+}
+
 // ring is a circular list, oldest first.
 type ring[T any] struct{ head *node[T] }
 
@@ -44,10 +52,21 @@ func (r *ring[T]) after(n *node[T], t thread) *node[T] {
 	return nil
 }
 
+// push links n as the newest. It and remove are small enough to be inlined.
+func (r *ring[T]) push(n *node[T], t thread) {
+	link := &n.links[t]
+	if r.head == nil {
+		r.head, link.prev = n, n
+	}
+	first := &r.head.links[t]
+	link.prev, link.next = first.prev, r.head
+	first.prev.links[t].next, first.prev = n, n
+}
+
 // insert links n at its place.
 func (r *ring[T]) insert(n *node[T], t thread) {
 	if r.head == nil {
-		n.links[t].prev, n.links[t].next, r.head = n, n, n
+		r.push(n, t)
 		return
 	}
 	// A node that returns is nearly always close to one end, so search from both.
@@ -69,15 +88,14 @@ func (r *ring[T]) insert(n *node[T], t thread) {
 
 func (r *ring[T]) remove(n *node[T], t thread) {
 	link := &n.links[t]
-	if link.next == n {
-		r.head = nil
-	} else {
-		link.prev.links[t].next, link.next.links[t].prev = link.next, link.prev
-		if r.head == n {
-			r.head = link.next
+	prev, next := link.prev, link.next
+	prev.links[t].next, next.links[t].prev = next, prev
+	link.prev, link.next = nil, nil
+	if r.head == n {
+		if r.head = next; next == n {
+			r.head = nil
 		}
 	}
-	link.prev, link.next = nil, nil
 }
 
 // all yields the items that are no newer than the newest at its start. It does
