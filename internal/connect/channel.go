@@ -18,7 +18,7 @@ import (
 // message, so that its socket can go on as a lane. One goroutine may read while
 // another writes.
 type channel struct {
-	socket  net.Conn  // a *net.TCPConn or a *net.UnixConn; nil once it is a lane
+	socket  net.Conn  // a *net.TCPConn or a *net.UnixConn; nil once closed or a lane
 	tls     *tls.Conn // over socket, or nil
 	dialler bool
 
@@ -156,5 +156,6 @@ func (ch *channel) close() {
 	ch.unwatch()
 	if ch.socket != nil {
 		_ = ch.socket.Close()
+		ch.socket = nil
 	}
 }

@@ -121,7 +121,7 @@ func (o *opening) connectLane(t transport, lane int) (attempt, error) {
 	defer cancel()
 	ctx, stop := context.WithCancelCause(ctx)
 	l := &link{
-		ch: o.ch, lane: lane, ctx: ctx,
+		ch: o.ch, socket: o.ch.socket, lane: lane, ctx: ctx,
 		secret: o.session.secret.derive("link", []byte{byte(lane)}, []byte(t.name)),
 		inbox:  make(chan parcel, linkAhead),
 	}
@@ -138,8 +138,12 @@ func (o *opening) connectLane(t transport, lane int) (attempt, error) {
 	err = l.finish(own)
 
 	result := attempt{conn: conn, lends: own.lender && l.peer.lender, refusal: own.reason}
-	if result.refusal == "" && l.peer.failed {
-		result.refusal = atPeer(cmp.Or(l.peer.reason, "failed"))
+	switch theirs := l.peer.reason; {
+	case !l.peer.failed:
+	case own.reason == "":
+		result.refusal = atPeer(cmp.Or(theirs, "failed"))
+	case theirs != "" && theirs != own.reason:
+		result.refusal += "; " + atPeer(theirs)
 	}
 	return result, err
 }

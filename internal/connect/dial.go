@@ -55,10 +55,14 @@ func (c *Connector) parseRoutes(addr string, via []string) ([]address, error) {
 
 // withContext makes err match the error of a caller's context that has ended.
 func withContext(ctx context.Context, err error) error {
-	if ctx.Err() == nil || errors.Is(err, ctx.Err()) {
+	ended := ctx.Err()
+	if deadline, ok := ctx.Deadline(); ended == nil && ok && !time.Now().Before(deadline) {
+		ended = context.DeadlineExceeded // a socket's timer can beat the context's
+	}
+	if ended == nil || errors.Is(err, ended) {
 		return err
 	}
-	return fmt.Errorf("%w: %w", ctx.Err(), err)
+	return fmt.Errorf("%w: %w", ended, err)
 }
 
 func (c *Connector) dial(ctx context.Context, routes []address, wait bool) (*Session, error) {

@@ -23,6 +23,7 @@ var errPeerGaveUp = errors.New("the peer gave up on this transport")
 // wherever either stopped.
 type link struct {
 	ch     *channel
+	socket net.Conn // ch's
 	lane   int
 	secret digest
 	ctx    context.Context // the transport's; ends when the peer fails
@@ -42,7 +43,7 @@ type parcel struct {
 func (l *link) Dialler() bool    { return l.ch.dialler }
 func (l *link) Lane() int        { return l.lane }
 func (l *link) Secret() [32]byte { return l.secret }
-func (l *link) Socket() net.Conn { return l.ch.socket }
+func (l *link) Socket() net.Conn { return l.socket }
 
 func (l *link) Send(message []byte) error {
 	if len(message) > hwio.MaxLinkMessage {
@@ -116,7 +117,7 @@ func (l *link) finish(own outcome) error {
 	err := l.ch.send(kindOutcome, own.encode())
 	l.sending.Unlock()
 	if err != nil {
-		interrupt(l.ch.socket)
+		interrupt(l.socket)
 	}
 	for p := range l.inbox {
 		if p.fd != noFile {

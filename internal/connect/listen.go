@@ -13,13 +13,13 @@ import (
 )
 
 // ListenOptions are the settings of one listener. Their functions run on
-// handshake goroutines, several at once, and must not close the listener.
+// handshake goroutines, and must not close the listener.
 type ListenOptions struct {
 	// Admit, if not nil, decides who gets in. The dialler sees the text of its
-	// error as a RejectedError.
+	// error as a RejectedError. Several calls may run at once.
 	Admit func(Peer) error
-	// Backlog, if not nil, returns false while the accept queue is full. It is
-	// asked once for each peer that Admit lets in.
+	// Backlog, if not nil, returns false while the accept queue is full. If it
+	// returns true, no other session is accepted before the one that asked.
 	Backlog func() bool
 }
 
@@ -31,13 +31,16 @@ type Listener struct {
 	accept func(*Session)
 	gate   *gate
 
+	handOver sync.Mutex // held from the call of Backlog to the return of accept
+
 	stop     context.CancelCauseFunc
 	done     chan struct{} // closed once every goroutine has ended
 	closeErr error         // set before done is closed
 }
 
 // Listen starts to answer dials at addr. Accept runs on a handshake goroutine,
-// and owns the session.
+// owns the session, and must return promptly: it is called for one session at a
+// time, in the order that the dials returned.
 func (c *Connector) Listen(addr string, opts ListenOptions, accept func(*Session)) (*Listener, error) {
 	a, err := parseAddress(addr)
 	if err != nil {

@@ -74,9 +74,10 @@ func (o *opening) meet(body []byte) (err error) {
 	return err
 }
 
-// finish makes the handshake's socket lane 0, if TCP was chosen.
+// finish makes the handshake's socket lane 0 if TCP was chosen, and else closes it.
 func (o *opening) finish() error {
 	if o.tcpLanes == 0 {
+		o.ch.close()
 		return nil
 	}
 	conn, err := o.ch.intoLane()

@@ -19,8 +19,8 @@ func (l *Listener) handshake(ctx context.Context, socket net.Conn, place *place)
 	}
 
 	ch := newChannel(ctx, socket, false)
-	s, err := l.answer(ch, from, place)
-	if err != nil {
+	defer ch.close()
+	if err := l.answer(ch, from, place); err != nil {
 		level := slog.LevelWarn
 		if errors.Is(err, hwio.ErrClosed) || !ch.gotPreamble && errors.Is(err, errHungUp) {
 			level = slog.LevelDebug // a shutdown, or a check that the port is open
@@ -28,37 +28,32 @@ func (l *Listener) handshake(ctx context.Context, socket net.Conn, place *place)
 		l.c.cfg.Logger.Log(ctx, level, "handshake failed", "listener", l.Addr().String(), "from", from.String(), "error", err)
 		ch.deny(err)
 	}
-	ch.close()
-	if s != nil {
-		l.accept(s)
-	}
 }
 
-// answer returns a new session, or nil if the socket joined an existing one.
-func (l *Listener) answer(ch *channel, from net.Addr, place *place) (*Session, error) {
+// answer opens a new session, or joins the socket to an existing one.
+func (l *Listener) answer(ch *channel, from net.Addr, place *place) error {
 	if err := ch.secure(l.c.tls); err != nil {
-		return nil, err
+		return err
 	}
 	first, body, err := ch.recv()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	place.greeted()
 	if first == kindJoin {
-		return nil, l.c.serveJoin(ch, body)
+		return l.c.serveJoin(ch, body)
 	}
 	if first != kindHello {
-		return nil, violation("got a message of kind %s in place of %s", first, kindHello)
+		return violation("got a message of kind %s in place of %s", first, kindHello)
 	}
 	o, err := l.c.newOpening(ch, from)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := l.open(o, body, place); err != nil {
+	if err = l.open(o, body, place); err != nil {
 		o.session.Close()
-		return nil, err
 	}
-	return o.session, nil
+	return err
 }
 
 // open runs the listener's half of the handshake, from the dialler's hello.
@@ -76,21 +71,33 @@ func (l *Listener) open(o *opening, hello []byte, place *place) error {
 	if err := l.admit(o.session.Peer); err != nil {
 		return err
 	}
-	if l.opts.Backlog != nil && !l.opts.Backlog() {
-		return &denial{deniedBusy, "the accept queue is full"}
-	}
 	if o.tcpLanes > 1 {
 		if err := o.gatherLanes(place); err != nil {
 			return err
 		}
 	}
+	return l.complete(o)
+}
+
+// complete lets the dial return, and hands the session over.
+func (l *Listener) complete(o *opening) error {
+	l.handOver.Lock()
+	defer l.handOver.Unlock()
+	if l.opts.Backlog != nil && !l.opts.Backlog() {
+		return &denial{deniedBusy, "the accept queue is full"}
+	}
 	if o.session.resumable {
 		l.c.sessions.remember(o.session)
 	}
+	// The whole handshake fits a socket's buffer, so no peer can make this wait.
 	if err := o.ch.send(kindReady, nil); err != nil {
 		return err
 	}
-	return o.finish()
+	if err := o.finish(); err != nil {
+		return err
+	}
+	l.accept(o.session)
+	return nil
 }
 
 // admit asks the user. A peer that makes the user's check panic, by having no

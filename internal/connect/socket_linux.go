@@ -30,13 +30,13 @@ func (l *link) lend() hwio.Link {
 // fileLink is a link that implements hwio.FileLink.
 type fileLink struct {
 	*link
-	socket *net.UnixConn
+	files *net.UnixConn
 }
 
 func (l fileLink) SendFile(fd int) error {
 	return l.whileOpen(func() error {
 		// So short a message is written whole or not at all.
-		_, _, err := l.socket.WriteMsgUnix(l.ch.frame(kindFile, nil), unix.UnixRights(fd), nil)
+		_, _, err := l.files.WriteMsgUnix(l.ch.frame(kindFile, nil), unix.UnixRights(fd), nil)
 		return l.ch.explain(err)
 	})
 }

@@ -1,0 +1,91 @@
+package config
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/proto"
+)
+
+func TestEnvironmentAcceptsTheUsualSpellings(t *testing.T) {
+	environ := []string{
+		"tagwire_transports= shm ,TCP ", "TAGWIRE_DEVICES=eth0 mlx5_0:1", "Tagwire_Lanes= 4", "TAGWIRE_CQS=2",
+		"TAGWIRE_DEDICATED_PROGRESS=Yes", "TAGWIRE_PEER_TIMEOUT=1.5 Min", "TAGWIRE_CLOSE_TIMEOUT=250 ms", "TAGWIRE_FAILOVER=3s",
+		"TAGWIRE_UNEXPECTED_LIMIT=1 MB", "TAGWIRE_TOTAL_UNEXPECTED_LIMIT=64m", "TAGWIRE_MAX_MESSAGE=2GiB",
+		"TAGWIRE_SCHEME=GET", "TAGWIRE_RENDEZVOUS_THRESHOLD=64K", "TAGWIRE_FORCED_FLUSH=1", "TAGWIRE_LOG_LEVEL=Warning",
+	}
+	require.Len(t, environ, len(Variables()))
+	got, err := Build(environ)
+	require.NoError(t, err)
+
+	assert.True(t, got.Logger.Enabled(t.Context(), slog.LevelWarn))
+	assert.False(t, got.Logger.Enabled(t.Context(), slog.LevelInfo))
+	assert.Equal(t, &Config{
+		Transports: []string{"shm", "TCP"}, Devices: []string{"eth0", "mlx5_0:1"}, Lanes: 4, CQs: 2, Dedicated: true,
+		PeerTimeout: 90 * time.Second, CloseTimeout: 250 * time.Millisecond, FailoverWindow: 3 * time.Second,
+		UnexpectedPerPeer: 1e6, UnexpectedTotal: 64 << 20, MaxMessage: 2 << 30,
+		Scheme: proto.Get, Threshold: 64 << 10, ForceFlush: true, Logger: got.Logger,
+	}, got)
+}
+
+func TestWhatChangesNothing(t *testing.T) {
+	var listed []string
+	for _, v := range Variables() {
+		listed = append(listed, v.Name+"="+v.Default)
+	}
+	for name, environ := range map[string][]string{
+		"nothing":             nil,
+		"the listed defaults": listed,
+		"blanks":              {"TAGWIRE_LANES=", "TAGWIRE_CQS= "},
+		"other variables":     {"TAGWIRE=1", "TAGWIRED_X=1", "=C:=C:", "junk"},
+		"service links":       {"TAGWIRE_SERVICE_HOST=192.0.2.1", "TAGWIRE_PORT=x", "TAGWIRE_DB_PORT_80_TCP_ADDR=x"},
+	} {
+		got, err := Build(environ)
+		require.NoError(t, err, name)
+		assert.Equal(t, Default(), *got, name)
+	}
+}
+
+func TestBadVariableIsNamedWithWhatIsAccepted(t *testing.T) {
+	for _, v := range Variables() {
+		_, err := Build([]string{v.Name + "=,"})
+		assert.Regexp(t, "^"+v.Name+`: .*",".*want`, err)
+	}
+	_, err := Build([]string{"TAGWIRE_LANES=9"})
+	assert.EqualError(t, err, "TAGWIRE_LANES: got 9, want 1 to 8")
+	_, err = Build([]string{"tagwire_lane=2"})
+	assert.Regexp(t, `unknown environment variable "tagwire_lane": want one of .*TAGWIRE_LANES`, err)
+	_, err = Build([]string{"TAGWIRE_LANES=2", "tagwire_lanes=3"})
+	assert.ErrorContains(t, err, "TAGWIRE_LANES and tagwire_lanes are the same variable")
+}
+
+func TestUnsetBudgetGivesWayToTheOther(t *testing.T) {
+	const perPeer, total = "TAGWIRE_UNEXPECTED_LIMIT=2G", "TAGWIRE_TOTAL_UNEXPECTED_LIMIT=1M"
+	for entry, want := range map[string]int{perPeer: 2 << 30, total: 1 << 20} {
+		got, err := Build([]string{entry})
+		require.NoError(t, err)
+		assert.Equal(t, want, got.UnexpectedPerPeer)
+		assert.Equal(t, want, got.UnexpectedTotal)
+	}
+	_, err := Build([]string{perPeer, total})
+	assert.ErrorContains(t, err, "got 1 MiB, want at least the 2 GiB of WithUnexpectedLimit")
+}
+
+func FuzzEnvironment(f *testing.F) {
+	for _, v := range Variables() {
+		f.Add(v.Name + "=" + v.Default)
+	}
+	f.Fuzz(func(t *testing.T, entry string) {
+		if c, err := Build([]string{entry}); err == nil {
+			require.LessOrEqual(t, c.Lanes, MaxLanes)
+			require.Positive(t, c.CQs)
+			require.Positive(t, c.PeerTimeout)
+			require.GreaterOrEqual(t, c.UnexpectedPerPeer, MinUnexpected)
+			require.GreaterOrEqual(t, c.UnexpectedTotal, c.UnexpectedPerPeer)
+		}
+	})
+}

@@ -1,0 +1,133 @@
+//go:build !tagwire_portable
+
+package connect
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime/debug"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+func openFiles(t *testing.T) int {
+	entries, err := os.ReadDir("/proc/self/fd")
+	require.NoError(t, err)
+	return len(entries)
+}
+
+// requireNoLeak runs f, and waits for what it opened to be closed.
+func requireNoLeak(t *testing.T, f func(t *testing.T)) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a finalizer would hide a leak
+	before := openFiles(t)
+	t.Run("", f)
+	require.Eventually(t, func() bool { return openFiles(t) <= before }, patience, tick)
+}
+
+func TestSharedMemoryIsChosenAndAdmitSeesCredentials(t *testing.T) {
+	requireNoLeak(t, func(t *testing.T) {
+		for _, secure := range []setting{withTLS(nil), withTLS(mutualTLS(t))} {
+			for _, c := range []struct {
+				addr, want string
+				allowed    setting
+			}{
+				{anyPort, "shm", transports()},
+				{unixScheme + socketPath(t), "shm", transports()},
+				{unixScheme + socketPath(t), tcpName, transports(tcpName)},
+			} {
+				w, seen := newWorker(t, c.allowed, secure), make(chan Peer, 1)
+				dialled := w.dial(w.listenWith(c.addr, ListenOptions{Admit: func(p Peer) error { seen <- p; return nil }}))
+				accepted := w.accept()
+				assert.Equal(t, c.want, transportOf(dialled), dialled.Refused)
+				for _, p := range []Peer{<-seen, dialled.Peer, accepted.Peer} {
+					assert.True(t, p.Local)
+					assert.Equal(t, [2]int{os.Geteuid(), os.Getpid()}, [2]int{p.UID, p.PID})
+				}
+				requireJoined(t, dialled.Conns, accepted.Conns)
+			}
+		}
+	})
+}
+
+func TestLinkCarriesDescriptorsOnACleartextUnixSocket(t *testing.T) {
+	requireNoLeak(t, func(t *testing.T) {
+		file, err := os.Create(socketPath(t))
+		require.NoError(t, err)
+		defer file.Close()
+		fd := int(file.Fd())
+		register(t, &fake{name: "files", attrs: hwio.Attributes{Local: true}, connect: func(_ context.Context, link hwio.Link) error {
+			files, ok := link.(hwio.FileLink)
+			if !ok {
+				return errors.New("no FileLink")
+			}
+			if link.Dialler() {
+				// The last two descriptors are not wanted, and must not leak.
+				return errors.Join(link.Send([]byte("a")), files.SendFile(fd), link.Send([]byte("b")), files.SendFile(fd), files.SendFile(fd))
+			}
+			first, _ := link.Recv()
+			got, err := files.RecvFile()
+			if err != nil {
+				return err
+			}
+			defer closeFile(got)
+			second, _ := link.Recv()
+			flags, _ := unix.FcntlInt(uintptr(got), unix.F_GETFD, 0)
+			assert.Equal(t, unix.FD_CLOEXEC, flags)
+			_, err = link.Recv()
+			assert.ErrorIs(t, err, hwio.ErrProtocol)
+			_, err = unix.Write(got, append(first, second...))
+			return err
+		}})
+		plain, secure := newWorker(t, transports("files")), newWorker(t, transports("files"), withTLS(mutualTLS(t)))
+		pair(plain, plain, unixScheme+socketPath(t))
+		written, err := os.ReadFile(file.Name())
+		require.NoError(t, err)
+		assert.Equal(t, "ab", string(written))
+
+		assert.ErrorContains(t, plain.failDial(plain.listen(anyPort)), "no FileLink")
+		assert.ErrorContains(t, secure.failDial(secure.listen(unixScheme+socketPath(t))), "no FileLink")
+	})
+}
+
+func TestCancellingAtAnyMomentLeaksNothing(t *testing.T) {
+	requireNoLeak(t, func(t *testing.T) {
+		server := newWorker(t, transports(), resumable)
+		l, err := server.Listen(anyPort, ListenOptions{}, (*Session).Close)
+		require.NoError(t, err)
+		for _, client := range []*worker{newWorker(t, transports(), resumable), newWorker(t, lanes(3), resumable)} {
+			for i := range 100 {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*20*time.Microsecond)
+				if err := await(t, client.startDial(ctx, l.Addr().String(), DialOptions{})); err != nil {
+					assert.ErrorIs(t, err, context.DeadlineExceeded)
+				}
+				cancel()
+			}
+		}
+		require.NoError(t, l.Close())
+		assert.Empty(t, server.sessions.opening)
+		assert.Empty(t, server.sessions.live)
+	})
+}
+
+func TestListenerOutlivesTheDescriptorLimit(t *testing.T) {
+	server := newWorker(t)
+	socket := rawListen(t)
+	rawDial(t, socket.Addr().String())
+
+	var limit unix.Rlimit
+	require.NoError(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	restore := func() { require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }
+	defer restore()
+	require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}))
+	addr := server.listenOn(socket, newGate(maxHandshakes, patience, patience))
+	server.awaitLog("too many open files")
+	restore()
+	server.dial(addr)
+}
