@@ -2,6 +2,8 @@
 
 package shm
 
+import "sync/atomic"
+
 // A position counts the bytes of a ring since the connection began. Frames
 // start on cache lines. The last of a lap may run on into the overhang, and the
 // next then starts a new lap.
@@ -49,4 +51,10 @@ func (s *lineSet) add(start, end uint64) {
 		s[line/64] |= ^uint64(0) >> (64 - n) << (line % 64)
 		line, left = line+n, left-n
 	}
+}
+
+// fence orders every earlier access before any later atomic load.
+func fence() {
+	var private atomic.Uint32
+	private.Add(1)
 }

@@ -82,7 +82,10 @@ func (in *imports) hold(handle uint64) (*mapping, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if handle > in.lastHandle && in.err == nil {
-		for i := 0; i < searchNotices && handle > in.lastHandle && in.next(); i++ {
+		for range searchNotices {
+			if !in.next() || handle <= in.lastHandle {
+				break
+			}
 		}
 		if in.bell != nil {
 			in.bell.Ring() // in place of any doorbell that was just swallowed

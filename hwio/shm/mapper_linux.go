@@ -63,9 +63,7 @@ type view struct {
 func (v *view) Bytes() []byte { return v.mapping.bytes[hwio.SegmentHeader:] }
 
 func (v *view) Live() bool {
-	// An atomic load alone could pass the access that it is to vouch for.
-	var fence atomic.Uint32
-	fence.Add(1)
+	fence() // the load could otherwise pass the access that it vouches for
 	return !v.closed.Load() && live(v.mapping)
 }
 

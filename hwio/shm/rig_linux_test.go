@@ -241,6 +241,7 @@ func (e *end) send(t testing.TB, h hwio.Header, payload []byte) {
 func (e *end) settle() {
 	for range 2 {
 		for e.cq.Poll() || !e.cq.Arm() {
+			continue
 		}
 	}
 }

@@ -103,12 +103,21 @@ func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 	w.position = position
 	w.streak += n
 	tellRaceDetector()
-	if commit := &w.ring.head(start).commit; orderedStores && w.unfenced {
-		*commit = first
-	} else {
-		atomic.StoreUint64(commit, first)
-	}
+	w.commit(w.ring.head(start), first)
 	return n, err
+}
+
+func (w *writer) commit(head *frameHead, word uint64) {
+	if !orderedStores {
+		atomic.StoreUint64(&head.commit, word)
+		return
+	}
+	// A plain store leaves together with the rest of its line. An atomic one
+	// waits for them, and the spinning reader may take the line back meanwhile.
+	head.commit = word
+	if !w.unfenced {
+		fence()
+	}
 }
 
 func errPayload(size uint64) error {
