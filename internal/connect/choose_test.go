@@ -29,9 +29,9 @@ func TestNewNamesWhatWouldBeAccepted(t *testing.T) {
 	assert.Regexp(t, `unknown transport "smh".*want one of absent, card, .*tcp`, attempt([]string{"smh"}, nil))
 	assert.ErrorContains(t, attempt([]string{"rc"}, nil), "hwio/verbs")
 	assert.Regexp(t, `no usable transport \(absent: no such card\).*"tcp"`, attempt([]string{"absent"}, nil))
-	assert.Regexp(t, `unknown device "card_1".*want one of .*card_0:1`, attempt(nil, []string{"card_1"}))
+	assert.Regexp(t, `unknown device "card_1".*want one of .*card_0.*absent: no such card`, attempt(nil, []string{"card_1"}))
 	assert.NoError(t, attempt([]string{"absent", "TCP"}, nil))
-	assert.NoError(t, attempt(nil, []string{"card_0", "card_0:1"}))
+	assert.NoError(t, attempt(nil, []string{"card_0", "card_0:1:3"}))
 }
 
 func TestStatusAndDomains(t *testing.T) {

@@ -15,33 +15,40 @@ func namedInterfaces(devices []string, transports []transport) ([]string, error)
 	if len(devices) == 0 {
 		return nil, nil
 	}
-	var interfaces, known []string
+	var interfaces, others, unavailable []string
 	all, _ := net.Interfaces() // on failure, no name is an interface
 	for _, iface := range all {
-		known = append(known, iface.Name)
+		interfaces = append(interfaces, iface.Name)
 	}
-	for _, name := range devices {
-		if slices.Contains(known, name) {
-			interfaces = append(interfaces, name)
-		}
-	}
-	// A device's line starts with its name, which may end in a port: "mlx5_0:1".
 	for _, t := range transports {
 		for _, line := range t.attrs.Devices {
-			name, _, _ := strings.Cut(line, " ")
-			name = strings.TrimRight(name, ":,")
-			device, _, _ := strings.Cut(name, ":")
-			known = append(known, device, name)
+			others = append(others, deviceOf(line))
+		}
+		if t.err != nil {
+			unavailable = append(unavailable, fmt.Sprintf("; %s: %v", t.name, t.err))
 		}
 	}
-	slices.Sort(known)
-	known = slices.Compact(known)
+
+	var named []string
 	for _, name := range devices {
-		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("unknown device %.64q in WithDevices or TAGWIRE_DEVICES: want one of %s", name, strings.Join(known, ", "))
+		if slices.Contains(interfaces, name) {
+			named = append(named, name)
+		} else if !slices.Contains(others, deviceOf(name)) {
+			known := slices.Compact(slices.Sorted(slices.Values(append(interfaces, others...))))
+			return nil, fmt.Errorf("unknown device %.64q in WithDevices or TAGWIRE_DEVICES: want one of %s%s",
+				name, strings.Join(known, ", "), strings.Join(unavailable, ""))
 		}
 	}
-	return interfaces, nil
+	return named, nil
+}
+
+// deviceOf returns the device that starts a name or a description. What follows,
+// such as the port in "mlx5_0:1", is for its transport to check.
+func deviceOf(text string) string {
+	if end := strings.IndexAny(text, ":, "); end >= 0 {
+		return text[:end]
+	}
+	return text
 }
 
 // describeInterfaces describes the named interfaces, or with none all that are up.

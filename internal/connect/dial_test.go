@@ -121,7 +121,7 @@ func TestWaitResolvesAfreshAndReportsTheLastFailure(t *testing.T) {
 }
 
 func TestDialToASilentServerEnds(t *testing.T) {
-	start := func(t *testing.T, ctx context.Context, w *worker) <-chan error { //nolint:revive // t comes first
+	start := func(t *testing.T, ctx context.Context, w *worker) <-chan error {
 		server := rawListen(t)
 		result := w.startDial(ctx, server.Addr().String(), DialOptions{})
 		socket, err := server.Accept()

@@ -19,7 +19,7 @@ import (
 )
 
 // mutualTLS returns settings that present one new certificate, and trust only it.
-func mutualTLS(t *testing.T) *tls.Config {
+func mutualTLS(t testing.TB) *tls.Config {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	require.NoError(t, err)
 	template := &x509.Certificate{
