@@ -1,0 +1,122 @@
+// Package arq makes a reliable, ordered flow of packets out of datagrams that
+// may be lost, repeated and reordered. It is selective repeat with a congestion
+// window. It does no I/O and has no clock: times are durations from any fixed
+// point in the past.
+package arq
+
+import (
+	"encoding/binary"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+)
+
+const (
+	// Window is the most packets that may be unacknowledged: one for each bit of
+	// a mask. In every mask here, bit i is the ith packet of the window.
+	Window = 64
+
+	// HeaderSize is what a datagram takes beside its packet:
+	//
+	//	0:token(8) 8:sequence(4) 12:expected(4) 16:held(8)
+	//
+	// The sender has every packet before expected, and those in the mask held.
+	// A datagram with no packet only acknowledges.
+	HeaderSize = 24
+
+	// Never is the deadline of a flow that waits for nothing.
+	Never = time.Duration(math.MaxInt64)
+)
+
+var order = binary.LittleEndian
+
+// packet is a copy of a packet, kept until it is acknowledged or delivered.
+type packet struct {
+	size   int
+	serial uint64        // of its last transmission; 0 before the first
+	sentAt time.Duration // of its only transmission, unless repeated
+	repeat bool
+	bytes  [wire.MaxPacket]byte
+}
+
+// packets is shared so that an idle flow holds none.
+var packets = sync.Pool{New: func() any { return new(packet) }}
+
+// Flow is one end of a connection. One goroutine at a time may use it.
+type Flow struct {
+	token uint64 // the peer's
+	out   sender
+	in    receiver
+}
+
+// NewFlow returns a flow whose datagrams start with token.
+func NewFlow(token uint64) *Flow {
+	return &Flow{token: token, out: sender{limit: Window, deadline: Never}, in: receiver{deadline: Never}}
+}
+
+// Token returns the token that a datagram starts with, if it is long enough to
+// be one.
+func Token(datagram []byte) (token uint64, ok bool) {
+	if len(datagram) < HeaderSize || len(datagram) > HeaderSize+wire.MaxPacket {
+		return 0, false
+	}
+	return order.Uint64(datagram), true
+}
+
+// Room is how many more packets Push will take.
+func (f *Flow) Room() int { return Window - f.out.count }
+
+// Buffer returns the space for the next packet. There must be Room.
+func (f *Flow) Buffer() []byte { return f.out.buffer() }
+
+// Push queues the first n bytes of Buffer, which must be at least one.
+func (f *Flow) Push(n int) { f.out.push(n) }
+
+// Settled reports whether the peer has every packet that was pushed.
+func (f *Flow) Settled() bool { return f.out.count == 0 }
+
+// Pending reports whether a datagram should be sent now.
+func (f *Flow) Pending() bool { return f.in.urgent || f.out.ready() }
+
+// Emit writes the next datagram in dst, and returns its length. If no packet is
+// due, that is a bare acknowledgement.
+func (f *Flow) Emit(dst []byte, now time.Duration) int {
+	var sequence uint32
+	var body []byte
+	if f.out.ready() {
+		sequence, body = f.out.transmit(now)
+	}
+	expected, held := f.in.acknowledge()
+	order.PutUint64(dst, f.token)
+	order.PutUint32(dst[8:], sequence)
+	order.PutUint32(dst[12:], expected)
+	order.PutUint64(dst[16:], held)
+	return HeaderSize + copy(dst[HeaderSize:], body)
+}
+
+// Receive takes a datagram that [Token] accepted, and calls deliver with each
+// packet whose turn has come. A packet is valid only during that call.
+func (f *Flow) Receive(datagram []byte, now time.Duration, deliver func(packet []byte)) error {
+	if err := f.out.acknowledged(order.Uint32(datagram[12:]), order.Uint64(datagram[16:]), now); err != nil {
+		return err
+	}
+	if len(datagram) == HeaderSize {
+		return nil
+	}
+	return f.in.receive(order.Uint32(datagram[8:]), datagram[HeaderSize:], now, deliver)
+}
+
+// Deadline is when Expire next has something to do.
+func (f *Flow) Deadline() time.Duration { return min(f.out.deadline, f.in.deadline) }
+
+// Expire acts on the timers that have run out.
+func (f *Flow) Expire(now time.Duration) {
+	if now >= f.in.deadline {
+		f.in.urgent, f.in.deadline = true, Never
+	}
+	if now >= f.out.deadline {
+		f.out.timeOut()
+	}
+}

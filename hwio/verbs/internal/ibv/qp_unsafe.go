@@ -1,0 +1,131 @@
+//go:build linux && (amd64 || arm64) && !tagwire_portable
+
+package ibv
+
+import (
+	"errors"
+	"unsafe"
+)
+
+var (
+	createSRQ  = declare("ibv_create_srq")
+	destroySRQ = declare("ibv_destroy_srq")
+	createQP   = declare("ibv_create_qp")
+	modifyQP   = declare("ibv_modify_qp")
+	destroyQP  = declare("ibv_destroy_qp")
+)
+
+const (
+	// A reliable request is tried 7 times, 67 ms apart, so a dead peer shows in
+	// half a second. Soft-RoCE takes 7 retries to mean no limit.
+	ackTimeout = 14
+	ackRetries = 6
+	// A peer that has no receive posted is slow, not dead: ask again every
+	// 0.64 ms, for ever.
+	rnrTimer   = 12
+	rnrForever = 7
+)
+
+// SRQ is a receive queue that several queue pairs share.
+type SRQ struct{ handle uintptr }
+
+// NewSRQ makes a queue for that many receives.
+func (pd PD) NewSRQ(receives int) (SRQ, error) {
+	attr := srqInitAttr{receives: uint32(receives), spans: 1}
+	handle, err := createSRQ.create(pd.handle, uintptr(unsafe.Pointer(&attr)))
+	return SRQ{handle}, err
+}
+
+// Close destroys the queue.
+func (s SRQ) Close() error { return destroySRQ.check(s.handle) }
+
+// QPConfig sizes a queue pair.
+type QPConfig struct {
+	Type            QPType
+	CQ              *CQ
+	SRQ             SRQ // if set, Receives is zero
+	Sends, Receives int
+	Inline          int // in bytes; a wish, which the device may cut
+}
+
+// QP is a queue pair.
+type QP struct {
+	handle uintptr
+	Number uint32
+	Inline int // the longest send that may be inline
+}
+
+// NewQP makes a queue pair, in the reset state.
+func (pd PD) NewQP(config QPConfig) (*QP, error) {
+	// No query gives the limit on inline data, so try less until it fits.
+	for inline := config.Inline; ; inline /= 2 {
+		attr := qpInitAttr{
+			kind: config.Type, sendCQ: config.CQ.handle, recvCQ: config.CQ.handle, srq: config.SRQ.handle,
+			sends: uint32(config.Sends), receives: uint32(config.Receives),
+			sendSpans: 1, recvSpans: uint32(min(config.Receives, 1)), inline: uint32(inline),
+		}
+		handle, err := createQP.create(pd.handle, uintptr(unsafe.Pointer(&attr)))
+		if err == nil {
+			return &QP{handle: handle, Number: at[qpHead](handle).number, Inline: inline}, nil
+		} else if inline == 0 {
+			return nil, err
+		}
+	}
+}
+
+// Path joins a reliable queue pair to its peer.
+type Path struct {
+	Route             Route
+	MTU               MTU
+	Access            Access // what the peer may ask for
+	PeerQP            uint32
+	SendPSN, RecvPSN  uint32
+	ReadsOut, ReadsIn uint8 // outstanding at once; ReadsOut <= the peer's ReadsIn
+}
+
+// Connect takes a reliable queue pair from reset to ready. On RoCE the kernel
+// resolves the peer's MAC address now, afresh.
+func (qp *QP) Connect(path Path) error {
+	attr := qpAttr{
+		port: path.Route.Port, access: path.Access, route: path.Route, mtu: path.MTU,
+		peer: path.PeerQP, sendPSN: path.SendPSN, recvPSN: path.RecvPSN,
+		readsOut: path.ReadsOut, readsIn: path.ReadsIn,
+		timeout: ackTimeout, retries: ackRetries, rnrTimer: rnrTimer, rnrRetry: rnrForever,
+	}
+	return qp.start(attr,
+		setPKey|setPort|setAccess,
+		setRoute|setMTU|setPeer|setRecvPSN|setReadsIn|setRNRTimer,
+		setSendPSN|setReadsOut|setTimeout|setRetries|setRNRRetry)
+}
+
+// Bind takes a datagram queue pair from reset to ready.
+func (qp *QP) Bind(port uint8, qkey uint32) error {
+	return qp.start(qpAttr{port: port, qkey: qkey}, setPKey|setPort|setQKey, 0, setSendPSN)
+}
+
+// start makes the three transitions, each with exactly the attributes that
+// ibv_modify_qp(3) requires of it.
+func (qp *QP) start(attr qpAttr, init, receive, send uintptr) error {
+	if err := qp.move(stateInit, attr, init); err != nil {
+		return err
+	}
+	if err := qp.move(stateRTR, attr, receive); err != nil {
+		return err
+	}
+	return qp.move(stateRTS, attr, send)
+}
+
+// Break stops the queue pair. Its requests, later ones too, complete as Flushed.
+func (qp *QP) Break() error { return qp.move(stateError, qpAttr{}, 0) }
+
+// Reset stops the queue pair and forgets its requests. It keeps its number.
+func (qp *QP) Reset() error { return errors.Join(qp.Break(), qp.move(stateReset, qpAttr{}, 0)) }
+
+func (qp *QP) move(state uint32, attr qpAttr, mask uintptr) error {
+	attr.state = state
+	return modifyQP.check(qp.handle, uintptr(unsafe.Pointer(&attr)), mask|setState)
+}
+
+// Close destroys the queue pair. The device then touches none of its buffers,
+// and completions that were not polled may vanish.
+func (qp *QP) Close() error { return destroyQP.check(qp.handle) }

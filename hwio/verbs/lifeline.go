@@ -1,0 +1,141 @@
+//go:build linux && (amd64 || arm64) && !tagwire_portable
+
+package verbs
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// Only a running process answers datagrams, so silence cannot tell a dead peer
+// from a stopped one. Each ud connection therefore keeps a lifeline: a socket
+// that carries nothing, and that the peer's kernel closes when the peer dies.
+//
+// The listening side offers a port on the handshake's own address, for as long
+// as this takes. The dialler connects and shows a proof of the link's secret.
+// If a firewall prevents that, both go on without, and a death shows only as the
+// silence that the layer above times out.
+
+// lifelineTimeout bounds each side's attempt.
+const lifelineTimeout = time.Second
+
+var errNoLifeline = errors.New("the peer could not make its end")
+
+// makeLifeline returns nil and no error if the two sides could not make one.
+func makeLifeline(ctx context.Context, link hwio.Link, logger *slog.Logger) (net.Conn, error) {
+	var listener net.Listener
+	var cause error
+	var port uint16
+	if !link.Dialler() {
+		if listener, port, cause = listenLifeline(link); cause == nil {
+			defer listener.Close()
+		}
+	}
+	offer, err := swap(link, binary.LittleEndian.AppendUint16(nil, port))
+	if err != nil {
+		return nil, err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, lifelineTimeout)
+	defer cancel()
+	var lifeline net.Conn
+	if link.Dialler() {
+		lifeline, cause = dialLifeline(ctx, link, offer)
+	} else if cause == nil {
+		lifeline, cause = acceptLifeline(ctx, link, listener)
+	}
+
+	const made, missing = "made", "missing"
+	verdict := made
+	if cause != nil {
+		verdict = missing
+	}
+	theirs, err := swap(link, []byte(verdict))
+	if cause == nil && (err != nil || string(theirs) != made) {
+		_ = lifeline.Close()
+		lifeline, cause = nil, errNoLifeline
+	}
+	if cause != nil && err == nil {
+		logger.Warn("ud has no lifeline to a peer, so only a time-out will show its death", "cause", cause)
+	}
+	return lifeline, err
+}
+
+// derive makes a value that only the two peers know, and that reveals nothing.
+func derive(link hwio.Link, purpose string) []byte {
+	secret := link.Secret()
+	mac := hmac.New(sha256.New, secret[:])
+	mac.Write([]byte("tagwire ud lifeline " + purpose))
+	return mac.Sum(nil)
+}
+
+// lifelineName serves peers that met on a Unix socket. It leaves no file.
+func lifelineName(link hwio.Link) string {
+	return "@tagwire-ud-" + hex.EncodeToString(derive(link, "name")[:16])
+}
+
+func listenLifeline(link hwio.Link) (listener net.Listener, port uint16, err error) {
+	local, ok := link.Socket().LocalAddr().(*net.TCPAddr)
+	if !ok {
+		listener, err = net.Listen("unix", lifelineName(link))
+		return listener, 0, err
+	}
+	config := net.ListenConfig{KeepAlive: -1}
+	listener, err = config.Listen(context.Background(), "tcp", (&net.TCPAddr{IP: local.IP, Zone: local.Zone}).String())
+	if err != nil {
+		return nil, 0, err
+	}
+	return listener, listener.Addr().(*net.TCPAddr).AddrPort().Port(), nil
+}
+
+// dialLifeline goes only to the host that the handshake went to.
+func dialLifeline(ctx context.Context, link hwio.Link, offer []byte) (net.Conn, error) {
+	network, address := "unix", lifelineName(link)
+	if remote, ok := link.Socket().RemoteAddr().(*net.TCPAddr); ok {
+		if len(offer) != 2 || binary.LittleEndian.Uint16(offer) == 0 {
+			return nil, errNoLifeline
+		}
+		offered := net.TCPAddr{IP: remote.IP, Zone: remote.Zone, Port: int(binary.LittleEndian.Uint16(offer))}
+		network, address = "tcp", offered.String()
+	}
+	dialler := net.Dialer{KeepAlive: -1}
+	lifeline, err := dialler.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := lifeline.Write(derive(link, "proof")); err != nil {
+		return nil, errors.Join(err, lifeline.Close())
+	}
+	return lifeline, nil
+}
+
+// acceptLifeline turns strangers away until the peer comes or ctx ends.
+func acceptLifeline(ctx context.Context, link hwio.Link, listener net.Listener) (net.Conn, error) {
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	deadline, _ := ctx.Deadline()
+	for {
+		lifeline, err := listener.Accept()
+		if ctx.Err() != nil && err != nil {
+			return nil, errors.New("the peer did not connect in time")
+		} else if err != nil {
+			return nil, err
+		}
+		proof := make([]byte, sha256.Size)
+		_ = lifeline.SetReadDeadline(deadline)
+		if _, err := io.ReadFull(lifeline, proof); err == nil && hmac.Equal(proof, derive(link, "proof")) {
+			_ = lifeline.SetReadDeadline(time.Time{})
+			return lifeline, nil
+		}
+		_ = lifeline.Close()
+	}
+}

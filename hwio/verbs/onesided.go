@@ -1,0 +1,224 @@
+//go:build linux && (amd64 || arm64) && !tagwire_portable
+
+package verbs
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+)
+
+// A refused key breaks the queue pairs at both ends, and keys can be guessed.
+// So each direction of one-sided traffic has a pair of its own:
+//
+//	initiator, in the port's domain  --->  target, in the connection's domain
+//
+// The initiator accepts no requests, and uses registrations that serve every
+// connection of the port. The target's domain holds only the windows exposed to
+// this peer, so no other key works on it. An initiator with work and no queue
+// pair sends Open beside the frames, and the answer names a new target. That is
+// how a pair is first built, and how it is rebuilt.
+
+// windowAlign spaces the addresses of windows. Each keeps its offset within a
+// huge page, so that the device can still map it by such pages.
+const windowAlign = 2 << 20
+
+// oneSided is the RDMA half of an rc connection. The port's lock guards it. A nil
+// one has nothing to do.
+type oneSided struct {
+	initiator initiator
+	target    target
+
+	// nextAddress is where the next window starts, as the peer sees it. No
+	// address is used twice, so an old key stays dead even if the device reuses
+	// its number, and none shows where anything is in this process.
+	nextAddress atomic.Uint64
+}
+
+func newOneSided(c *conn, settled peering) (*oneSided, error) {
+	windows, err := newDomain(c.port.device)
+	if err != nil {
+		return nil, err
+	}
+	o := &oneSided{
+		initiator: initiator{end: end{conn: c, path: settled.path}, maxRequest: min(settled.maxMessage, maxRequest)},
+		target:    target{end: end{conn: c, path: settled.path}, windows: windows},
+	}
+	o.nextAddress.Store((1 + rand.Uint64N(1<<32)) * windowAlign)
+	return o, nil
+}
+
+func (o *oneSided) handle(packet wire.Packet) error {
+	peer, err := wire.ParseQueuePair(packet.Body)
+	if err != nil {
+		return err
+	} else if packet.Kind == wire.Open {
+		return o.target.requested(peer)
+	}
+	return o.initiator.opened(peer)
+}
+
+func (o *oneSided) advance() {
+	if o != nil {
+		o.target.advance()
+		o.initiator.advance()
+	}
+}
+
+func (o *oneSided) tick() {
+	if o != nil {
+		o.target.builds = 0
+	}
+}
+
+// pending reports whether deliver has anything.
+func (o *oneSided) pending() bool {
+	return o != nil && (len(o.initiator.finished) > 0 || len(o.target.signals) > 0 ||
+		o.initiator.conn.err != nil && len(o.initiator.queue) > 0)
+}
+
+// deliver hands sink some completions and signals, and reports whether it wants
+// more. It takes the port's lock.
+func (o *oneSided) deliver(sink hwio.Sink) (more bool) {
+	mu := &o.target.conn.port.mu
+	for range pollLimit {
+		mu.Lock()
+		done, finished := o.initiator.takeFinished()
+		signal, signalled := o.target.takeSignal()
+		mu.Unlock()
+		if finished {
+			sink.Complete(done.op, done.err)
+		}
+		if signalled && !sink.Deliver(signal, nil) {
+			return false
+		}
+		if !finished && !signalled {
+			break
+		}
+	}
+	return true
+}
+
+// close returns once the device can touch no operation's memory, and no window.
+func (o *oneSided) close() {
+	if o != nil {
+		o.initiator.close()
+		o.target.close()
+	}
+}
+
+// end is a queue pair for one-sided traffic, with a page for its signals.
+type end struct {
+	conn *conn
+	path ibv.Path
+
+	qp    *ibv.QP // nil until built
+	owner owner
+	page  buffer
+}
+
+const (
+	// endDepth is how many requests an initiator has in flight, and how many
+	// signals a target holds.
+	endDepth = 32
+
+	// The page has a cell for each signal, and then one that flushes read.
+	cellSize  = 64
+	flushCell = endDepth
+	pageSize  = 4096
+)
+
+func (e *end) build(pd ibv.PD, c completer, sends, receives int) (err error) {
+	p := e.conn.port
+	if e.page.mr == nil {
+		if e.page, err = newBuffer(pd, pageSize); err != nil {
+			return explainLimit(err)
+		}
+	}
+	if e.owner, err = p.enrol(c, endDepth); err != nil {
+		return explainLimit(err)
+	}
+	if e.qp, err = pd.NewQP(ibv.QPConfig{Type: ibv.RC, CQ: p.cq, Sends: sends, Receives: receives}); err != nil {
+		p.dismiss(e.owner, endDepth)
+		return explainLimit(err)
+	}
+	e.path.SendPSN = newPSN()
+	return nil
+}
+
+func (e *end) connect(peer wire.QueuePair, access ibv.Access) error {
+	if e.path.ReadsOut == 0 {
+		return errors.New("the devices cannot do RDMA reads")
+	}
+	e.path.PeerQP, e.path.RecvPSN, e.path.Access = peer.Number, peer.PSN, access
+	return e.qp.Connect(e.path)
+}
+
+func (e *end) address() wire.QueuePair {
+	return wire.QueuePair{Number: e.qp.Number, PSN: e.path.SendPSN}
+}
+
+func (e *end) cell(i uint32) []byte { return e.page.part(int(i), cellSize) }
+
+func (e *end) destroy() {
+	if e.qp != nil {
+		p := e.conn.port
+		p.report(e.qp.Close())
+		p.dismiss(e.owner, endDepth)
+		e.qp = nil
+	}
+}
+
+// rdmaConn is an rc connection as users see it.
+type rdmaConn struct{ *conn }
+
+var _ hwio.RDMA = (*rdmaConn)(nil)
+
+func (c *rdmaConn) Domain() hwio.Domain { return c.port.domain }
+func (*rdmaConn) CanSignal() bool       { return true }
+
+func (c *rdmaConn) Start(op *hwio.Op) {
+	c.port.mu.Lock()
+	defer c.port.mu.Unlock()
+	if c.phase == open {
+		c.oneSided.initiator.start(op)
+		c.advance()
+	}
+}
+
+func (c *rdmaConn) Expose(m hwio.Memory, access hwio.Access) (hwio.Window, error) {
+	var rights ibv.Access
+	switch access {
+	case hwio.Local:
+	case hwio.ReadOnly:
+		rights = ibv.RemoteRead
+	case hwio.ReadWrite:
+		rights = ibv.RemoteRead | ibv.RemoteWrite | ibv.LocalWrite
+	default:
+		return nil, errors.New("unknown kind of access")
+	}
+	size := uint64(len(m.Bytes))
+	span := (size/windowAlign + 2) * windowAlign
+	address := c.oneSided.nextAddress.Add(span) - span + ibv.Address(m.Bytes)%windowAlign
+	r, err := c.oneSided.target.windows.register(m, address, rights)
+	if err != nil {
+		return nil, err
+	}
+	key := wire.Key{Address: address, Length: size, Access: access}
+	if r.mr != nil {
+		key.Remote = r.mr.RemoteKey
+	}
+	return &window{region: r, key: key.Append(nil)}, nil
+}
+
+// window is a region that one peer may reach.
+type window struct {
+	*region
+	key []byte
+}
+
+func (w *window) Key() []byte { return w.key }

@@ -1,0 +1,228 @@
+//go:build linux && (amd64 || arm64) && !tagwire_portable
+
+package verbs
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+)
+
+const (
+	// receives is how many buffers a port keeps posted. When they run out, an rc
+	// peer's device waits and a ud peer repeats itself.
+	receives = 512
+	// receiveSize holds a route header and a packet, in whole cache lines.
+	receiveSize = wire.MaxPacket + 64
+
+	// initialCompletions is the first size of the hardware completion queue.
+	initialCompletions = 2048
+)
+
+// port is what the connections on one port of a device share: a hardware
+// completion queue, the receive buffers and the send slots.
+//
+// Whoever polls takes the completions of all, copies each packet into its own
+// connection's inbox, and posts the buffer again at once. So a connection that
+// nobody polls holds nothing that is shared. When nobody polls, the port's own
+// goroutine does (see keeper.go).
+type port struct {
+	transport transport
+	selector  selector
+	name      string
+	logger    *slog.Logger
+	device    *ibv.Context
+	domain    *domain
+	epoch     time.Time
+	routines  sync.WaitGroup
+
+	// mu guards the rest, and each conn with all that hangs from it. It is
+	// never held while a Sink runs.
+	mu      sync.Mutex
+	err     error // the port is broken for good
+	conns   map[*conn]struct{}
+	emptied sync.Cond // len(conns) has reached 0
+	touched []*conn   // to advance once the completions in hand are sorted
+
+	// These exist from the first connection on.
+	service  service
+	cq       *ibv.CQ
+	capacity int // of cq
+	reserved int // completions that could be pending at once; <= capacity
+	inbound  buffer
+	unposted []ibv.Recv
+	pool     sendPool
+	batch    []ibv.Send // of the sendQueue in use
+	inlined  []*slot    // free once batch is posted
+	keeper   keeper
+
+	owners    map[owner]completer
+	lastOwner owner
+}
+
+// service is the part of a port that differs between rc and ud.
+type service interface {
+	// newPipe fills in the parts of local that name the pipe.
+	newPipe(c *conn, local *wire.Address) (pipe, error)
+	// post gives the device receive buffers.
+	post(requests []ibv.Recv) error
+	// received handles a receive's completion, failed or not.
+	received(wc *ibv.Completion, data []byte)
+	// expire runs when the alarm that the service set goes off.
+	expire(now time.Duration)
+	close() error
+}
+
+// owner is the upper half of a work request's ID. It outlives its queue pair's
+// number, which the device may reuse while old completions are still queued.
+type owner uint32
+
+// sharedReceive owns the port's receive buffers.
+const sharedReceive owner = 0
+
+func (o owner) id(n uint32) uint64 { return uint64(o)<<32 | uint64(n) }
+
+// completer handles the completions of one owner.
+type completer interface {
+	completed(wc *ibv.Completion)
+}
+
+func openPort(t transport, s selector, logger *slog.Logger) (p *port, state portState, err error) {
+	p = &port{
+		transport: t, selector: s, name: fmt.Sprintf("%s:%d", s.device, s.port), logger: logger,
+		epoch: time.Now(), conns: make(map[*conn]struct{}), owners: make(map[owner]completer),
+	}
+	p.emptied.L = &p.mu
+	if p.device, err = ibv.Open(s.device); err != nil {
+		return nil, state, err
+	}
+	if s.port > p.device.Attr.Ports {
+		err = errors.New("no such port")
+	} else if state, err = p.query(); err == nil {
+		p.domain, err = newDomain(p.device)
+	}
+	if err != nil {
+		return nil, state, errors.Join(err, p.device.Close())
+	}
+	return p, state, nil
+}
+
+// query asks afresh, because a port's addresses change.
+func (p *port) query() (portState, error) {
+	state, err := queryPort(p.device, p.selector)
+	if err == nil && p.transport == ud {
+		err = checkDatagramMTU(state.MTU)
+	}
+	return state, err
+}
+
+func (p *port) now() time.Duration { return time.Since(p.epoch) }
+
+func (p *port) newConn(local *wire.Address) (c *conn, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.err != nil {
+		return nil, p.err
+	}
+	if p.cq == nil {
+		if err := p.start(); err != nil {
+			return nil, errors.Join(explainLimit(err), p.release())
+		}
+	}
+	c = &conn{port: p}
+	if c.pipe, err = p.service.newPipe(c, local); err != nil {
+		return nil, explainLimit(err)
+	}
+	p.conns[c] = struct{}{}
+	p.scheduleTick()
+	return c, nil
+}
+
+func (p *port) start() (err error) {
+	if p.cq, err = p.device.NewCQ(initialCompletions); err != nil {
+		return err
+	}
+	p.capacity, p.reserved = initialCompletions, receives
+	if p.inbound, err = newBuffer(p.domain.pd, receives*receiveSize); err != nil {
+		return err
+	}
+	if p.pool.pd = p.domain.pd; !p.pool.has(1) {
+		return p.pool.err
+	}
+	if p.transport == rc {
+		p.service, err = newRCService(p)
+	} else {
+		p.service, err = newUDService(p)
+	}
+	if err != nil {
+		return err
+	}
+	if err := p.postAll(); err != nil {
+		return err
+	}
+	return p.startKeeper()
+}
+
+// release undoes as much of start as was done.
+func (p *port) release() (err error) {
+	if p.service != nil {
+		err = p.service.close()
+	}
+	if p.cq != nil {
+		err = errors.Join(err, p.cq.Close())
+	}
+	p.service, p.cq = nil, nil
+	return errors.Join(err, p.inbound.close(), p.pool.close())
+}
+
+func (p *port) close() error {
+	p.mu.Lock()
+	for c := range p.conns {
+		c.close()
+	}
+	for len(p.conns) > 0 {
+		p.emptied.Wait()
+	}
+	p.keeper.stopping = true
+	p.mu.Unlock()
+
+	p.keeper.closeFiles()
+	p.routines.Wait()
+	return errors.Join(p.release(), p.domain.close(), p.device.Close())
+}
+
+// enrol names the owner of a queue pair, and makes room for its completions:
+// one too many would break the queue for every connection.
+func (p *port) enrol(c completer, completions int) (owner, error) {
+	if need := p.reserved + completions; need > p.capacity {
+		size := need + need/4
+		if err := p.cq.Resize(size); err != nil {
+			return 0, fmt.Errorf("the completion queue has no room for more than %d connections: %w", len(p.conns), err)
+		}
+		p.capacity = size
+	}
+	p.reserved += completions
+	for p.lastOwner++; p.lastOwner == sharedReceive || p.owners[p.lastOwner] != nil; {
+		p.lastOwner++
+	}
+	p.owners[p.lastOwner] = c
+	return p.lastOwner, nil
+}
+
+// dismiss undoes enrol. The owner's remaining completions are dropped.
+func (p *port) dismiss(o owner, completions int) {
+	delete(p.owners, o)
+	p.reserved -= completions
+}
+
+// report logs a failure to free something, which no caller is there to hear.
+func (p *port) report(err error) {
+	if err != nil {
+		p.logger.Warn("cannot free an RDMA resource", "device", p.name, "error", err)
+	}
+}

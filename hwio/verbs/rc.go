@@ -1,0 +1,173 @@
+//go:build linux && (amd64 || arm64) && !tagwire_portable
+
+package verbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+)
+
+const (
+	// rcDepth is the size of a connection's send queue.
+	rcDepth = 64
+
+	// drainLimit bounds the wait for a broken queue pair's last completion.
+	drainLimit = time.Second
+)
+
+// rcService gives each connection a reliable queue pair, over one shared
+// receive queue.
+type rcService struct {
+	port  *port
+	srq   ibv.SRQ
+	pipes map[uint32]*rcPipe // by queue pair number
+}
+
+func newRCService(p *port) (service, error) {
+	srq, err := p.domain.pd.NewSRQ(receives)
+	if err != nil {
+		return nil, err
+	}
+	return &rcService{port: p, srq: srq, pipes: make(map[uint32]*rcPipe)}, nil
+}
+
+func (s *rcService) post(requests []ibv.Recv) error { return s.port.cq.PostSharedRecv(s.srq, requests) }
+func (*rcService) expire(time.Duration)             {}
+func (s *rcService) close() error                   { return s.srq.Close() }
+
+func (s *rcService) received(wc *ibv.Completion, data []byte) {
+	r := s.pipes[wc.QP]
+	if r == nil {
+		return
+	}
+	if wc.Status == ibv.Success {
+		r.conn.receive(data)
+	} else {
+		r.conn.fail(brokenBy(wc.Status))
+	}
+	s.port.touch(r.conn)
+}
+
+// brokenBy is the error of a connection whose queue pair failed.
+func brokenBy(status ibv.Status) error {
+	switch status {
+	case ibv.RetryExceeded:
+		return peerDied(status.String())
+	case ibv.LocalLength:
+		return wire.Violation("%v", status)
+	default:
+		return errors.New("RDMA connection broke: " + status.String())
+	}
+}
+
+// newPSN is random so that packets meant for an earlier queue pair of the same
+// number are not taken for this one's.
+func newPSN() uint32 { return rand.Uint32() & wire.Mask24 }
+
+// rcPipe is a pipe whose device does the work.
+type rcPipe struct {
+	service *rcService
+	conn    *conn
+	queue   sendQueue
+	slot    *slot // between buffer and push
+
+	drainUntil time.Duration // 0 until the queue pair is broken on purpose
+}
+
+func (s *rcService) newPipe(c *conn, local *wire.Address) (_ pipe, err error) {
+	p := s.port
+	r := &rcPipe{service: s, conn: c, queue: sendQueue{port: p, slots: make([]*slot, rcDepth)}}
+	if r.queue.owner, err = p.enrol(r, rcDepth); err != nil {
+		return nil, err
+	}
+	r.queue.qp, err = p.domain.pd.NewQP(ibv.QPConfig{Type: ibv.RC, CQ: p.cq, SRQ: s.srq, Sends: rcDepth, Inline: inlineWish})
+	if err != nil {
+		p.dismiss(r.queue.owner, rcDepth)
+		return nil, err
+	}
+	s.pipes[r.queue.qp.Number] = r
+	local.QueuePair = wire.QueuePair{Number: r.queue.qp.Number, PSN: newPSN()}
+	return r, nil
+}
+
+func (r *rcPipe) join(_ context.Context, _ hwio.Link, settled peering) (hwio.Conn, error) {
+	path := settled.path
+	path.Access = ibv.RemoteWrite // for probes; no key in this domain grants any bytes
+	if err := r.queue.qp.Connect(path); err != nil {
+		return nil, fmt.Errorf("no route to %v: %w", settled.peer.IP(), err)
+	}
+	oneSided, err := newOneSided(r.conn, settled)
+	if err != nil {
+		return nil, err
+	}
+	r.conn.port.mu.Lock()
+	defer r.conn.port.mu.Unlock()
+	r.conn.oneSided, r.conn.bodySize = oneSided, wire.MaxPacket-wire.PacketHeader
+	return &rdmaConn{r.conn}, nil
+}
+
+func (r *rcPipe) fits(n int) bool { return r.queue.fits(n) }
+func (r *rcPipe) settled() bool   { return r.queue.idle() }
+
+func (r *rcPipe) buffer() []byte {
+	r.slot = r.queue.port.pool.take()
+	return r.slot.bytes
+}
+
+func (r *rcPipe) push(n int, confirm bool) {
+	r.queue.addPacket(ibv.Send{Signalled: confirm}, r.slot, n)
+}
+
+func (r *rcPipe) flush() {
+	r.queue.flush()
+	r.conn.fail(r.queue.err)
+}
+
+func (r *rcPipe) completed(wc *ibv.Completion) {
+	r.queue.complete(uint32(wc.ID))
+	if wc.Status != ibv.Success {
+		r.conn.fail(brokenBy(wc.Status))
+	}
+	r.queue.port.touch(r.conn)
+}
+
+// tick probes the peer, unless some request is already bound to complete.
+func (r *rcPipe) tick(time.Duration) {
+	if r.queue.reached(r.queue.signalled) {
+		r.probe()
+	}
+}
+
+// probe writes no bytes. That needs no key and no receive buffer, and the peer's
+// device answers it alone: for a stopped process, but not for a dead one.
+func (r *rcPipe) probe() {
+	r.queue.add(ibv.Send{Opcode: ibv.OpWrite, Signalled: true})
+	r.flush()
+}
+
+// retire breaks the queue pair, and destroys it once a last request has come
+// back. Destroying it sooner would discard completions, and with them the shared
+// receive buffers that they return.
+func (r *rcPipe) retire(now time.Duration) bool {
+	q := &r.queue
+	if r.drainUntil == 0 && r.conn.bodySize > 0 {
+		r.drainUntil = now + drainLimit
+		q.port.report(q.qp.Break())
+		r.probe()
+	}
+	if !q.idle() && q.err == nil && q.port.err == nil && now < r.drainUntil {
+		return false
+	}
+	q.port.report(q.qp.Close())
+	q.complete(q.added)
+	q.port.dismiss(q.owner, rcDepth)
+	delete(r.service.pipes, q.qp.Number)
+	return true
+}

@@ -1,0 +1,130 @@
+//go:build linux && (amd64 || arm64) && !tagwire_portable
+
+package verbs
+
+import (
+	"errors"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+)
+
+const (
+	// buildsPerTick keeps a peer that asks for queue pairs without end from
+	// occupying the port. Further requests wait.
+	buildsPerTick = 32
+
+	// flushAddress is where an initiator finds the byte that it reads to flush.
+	flushAddress = flushCell * cellSize
+)
+
+// target serves the peer's one-sided operations. The device does that alone,
+// except for signals.
+type target struct {
+	end
+	windows *domain
+	flush   *ibv.MR // one byte of the page
+
+	request wire.QueuePair // the peer's new initiator, until a target is built for it
+	answer  []byte         // the body of an Opened packet, until it is sent
+	builds  int            // since the last tick
+
+	signals         []hwio.Header // arrived, not yet delivered
+	posted, arrived uint32        // receives; posted-arrived+len(signals) <= endDepth
+}
+
+func (t *target) requested(peer wire.QueuePair) error {
+	if peer.Number == 0 || t.request.Number != 0 || t.answer != nil {
+		return wire.Violation("unexpected request for a queue pair")
+	}
+	t.request = peer
+	return nil
+}
+
+func (t *target) advance() {
+	if t.conn.err != nil {
+		t.destroy()
+		return
+	}
+	if t.request.Number != 0 && t.builds < buildsPerTick {
+		var answer wire.QueuePair
+		if err := t.rebuild(); err != nil {
+			t.conn.port.logger.Warn("cannot serve a peer's RDMA operations", "device", t.conn.port.name, "error", err)
+			t.destroy()
+		} else {
+			answer = t.address()
+			answer.FlushKey = t.flush.RemoteKey
+		}
+		t.request, t.answer = wire.QueuePair{}, answer.Append(nil)
+		t.builds++
+	}
+	if t.answer != nil && t.conn.control(wire.Opened, t.answer, false) {
+		t.answer = nil
+	}
+}
+
+func (t *target) rebuild() (err error) {
+	t.destroy()
+	if err := t.build(t.windows.pd, t, 1, endDepth); err != nil {
+		return err
+	}
+	if t.flush == nil {
+		if t.flush, err = t.windows.pd.Register(t.cell(flushCell)[:1], flushAddress, ibv.RemoteRead); err != nil {
+			return explainLimit(err)
+		}
+	}
+	if err := t.connect(t.request, ibv.RemoteRead|ibv.RemoteWrite); err != nil {
+		return err
+	}
+	t.posted, t.arrived = 0, 0
+	return t.postReceives()
+}
+
+// postReceives leaves out one for each undelivered signal, so that the peer's
+// device waits when too many are.
+func (t *target) postReceives() error {
+	var storage [endDepth]ibv.Recv
+	requests := storage[:0]
+	for ; int(t.posted-t.arrived)+len(t.signals) < endDepth; t.posted++ {
+		requests = append(requests, ibv.Recv{ID: t.owner.id(0), Local: t.page.mr.Span(t.cell(t.posted % endDepth))})
+	}
+	if len(requests) == 0 {
+		return nil
+	}
+	return t.conn.port.cq.PostRecv(t.qp, requests)
+}
+
+func (t *target) completed(wc *ibv.Completion) {
+	switch {
+	case wc.Status != ibv.Success:
+		return // the initiator has learnt of it too, and will ask for another
+	case wc.Length != wire.HeaderSize:
+		t.conn.fail(wire.Violation("signal of %d bytes", wc.Length))
+	default:
+		t.signals = append(t.signals, wire.Header(t.cell(t.arrived%endDepth)))
+		t.arrived++
+	}
+	t.conn.port.touch(t.conn)
+}
+
+func (t *target) takeSignal() (signal hwio.Header, ok bool) {
+	if len(t.signals) == 0 {
+		return signal, false
+	}
+	signal = t.signals[0]
+	t.signals = t.signals[:copy(t.signals, t.signals[1:])]
+	if t.qp != nil {
+		_ = t.postReceives() // fails only if the queue pair is broken, which the initiator sees
+	}
+	return signal, true
+}
+
+func (t *target) close() {
+	t.destroy()
+	var err error
+	if t.flush != nil {
+		err = t.flush.Close()
+	}
+	t.conn.port.report(errors.Join(err, t.page.close(), t.windows.close()))
+}

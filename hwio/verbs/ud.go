@@ -1,0 +1,165 @@
+//go:build linux && (amd64 || arm64) && !tagwire_portable
+
+package verbs
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio/verbs/internal/arq"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+)
+
+const (
+	// udDepth is the size of the send queue that all peers share.
+	udDepth = 256
+
+	// qkey marks datagrams as tagwire's. Its top bit, which needs privilege, is
+	// clear.
+	qkey = 0x74616777
+
+	// minDatagram is the smallest MTU at which a window holds the largest frame.
+	minDatagram = 1024
+
+	// repairDelay spaces the attempts to restart a failed queue pair.
+	repairDelay = 10 * time.Millisecond
+)
+
+func checkDatagramMTU(mtu ibv.MTU) error {
+	if mtu.Bytes() < minDatagram {
+		return fmt.Errorf("ud needs an MTU of at least %d, not %d", minDatagram, mtu.Bytes())
+	}
+	return nil
+}
+
+// udService carries every connection on one datagram queue pair.
+type udService struct {
+	port    *port
+	queue   sendQueue
+	broken  bool               // the queue pair awaits repair, and nothing is posted on it
+	pipes   map[uint64]*udPipe // by token, once joined
+	timed   []*udPipe          // those whose flows may have a deadline
+	waiting []*udPipe          // those that need the send queue to move
+}
+
+func newUDService(p *port) (_ service, err error) {
+	s := &udService{port: p, pipes: make(map[uint64]*udPipe), queue: sendQueue{port: p, slots: make([]*slot, udDepth)}}
+	if s.queue.owner, err = p.enrol(s, udDepth); err != nil {
+		return nil, err
+	}
+	s.queue.qp, err = p.domain.pd.NewQP(ibv.QPConfig{Type: ibv.UD, CQ: p.cq, Sends: udDepth, Receives: receives, Inline: inlineWish})
+	if err != nil {
+		p.dismiss(s.queue.owner, udDepth)
+		return nil, err
+	}
+	return s, s.queue.qp.Bind(p.selector.port, qkey)
+}
+
+func (s *udService) close() error {
+	s.port.dismiss(s.queue.owner, udDepth)
+	return s.queue.qp.Close()
+}
+
+func (s *udService) post(requests []ibv.Recv) error {
+	if s.broken {
+		return nil // repair posts them all
+	}
+	return s.port.cq.PostRecv(s.queue.qp, requests)
+}
+
+// received drops a datagram unless it has a connection's token and comes from
+// that connection's peer: anyone on the fabric can send one.
+func (s *udService) received(wc *ibv.Completion, data []byte) {
+	if wc.Status != ibv.Success {
+		s.needRepair()
+	}
+	if len(data) < wire.RouteHeader {
+		return
+	}
+	route, datagram := data[:wire.RouteHeader], data[wire.RouteHeader:]
+	if wc.Flags&ibv.HasGRH == 0 {
+		route = nil
+	}
+	token, ok := arq.Token(datagram)
+	if u := s.pipes[token]; ok && u != nil && u.peer.Sent(wc.SourceQP, wc.SourceLID, route) {
+		u.conn.fail(u.flow.Receive(datagram, s.port.now(), u.deliver))
+		s.port.touch(u.conn)
+	}
+}
+
+func (s *udService) completed(wc *ibv.Completion) {
+	s.queue.complete(uint32(wc.ID))
+	if wc.Status != ibv.Success {
+		s.needRepair()
+	}
+	s.wakeWaiting()
+}
+
+func (s *udService) wakeWaiting() {
+	for _, u := range s.waiting {
+		u.waiting = false
+		s.port.touch(u.conn)
+	}
+	s.waiting = slices.Delete(s.waiting, 0, len(s.waiting))
+}
+
+func (s *udService) expire(now time.Duration) {
+	if s.broken {
+		s.port.fail(s.repair())
+	}
+	s.timed = slices.DeleteFunc(s.timed, func(u *udPipe) bool {
+		deadline := u.flow.Deadline()
+		if u.timed = deadline > now && deadline != never; u.timed {
+			s.port.setAlarm(deadline)
+		} else if deadline <= now {
+			u.flow.Expire(now)
+			s.port.touch(u.conn)
+		}
+		return !u.timed
+	})
+}
+
+func (s *udService) needRepair() {
+	if !s.broken {
+		s.broken = true
+		s.port.setAlarm(s.port.now() + repairDelay)
+	}
+}
+
+// repair restarts the queue pair, under the same number, so that a failed send
+// to one peer costs the others only some repeated datagrams.
+func (s *udService) repair() error {
+	if err := s.queue.qp.Reset(); err != nil {
+		return err
+	}
+	for more := true; more; {
+		more = s.port.progress() // some devices keep its old completions
+	}
+	s.queue.complete(s.queue.added)
+	s.queue.err, s.broken = nil, false
+	s.wakeWaiting()
+	if err := s.queue.qp.Bind(s.port.selector.port, qkey); err != nil {
+		return err
+	}
+	return s.port.postAll()
+}
+
+func (s *udService) hasRoom() bool { return !s.broken && s.port.err == nil && s.queue.fits(1) }
+
+func (s *udService) flush() {
+	if s.queue.flush(); s.queue.err != nil {
+		s.needRepair()
+	}
+}
+
+func (s *udService) newPipe(c *conn, local *wire.Address) (pipe, error) {
+	var token [8]byte
+	rand.Read(token[:])
+	u := &udPipe{service: s, conn: c, token: binary.LittleEndian.Uint64(token[:]), deliver: c.receive, severed: never}
+	local.Number, local.Token = s.queue.qp.Number, u.token
+	return u, nil
+}

@@ -1,0 +1,161 @@
+//go:build linux && (amd64 || arm64) && !tagwire_portable
+
+package verbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/arq"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+)
+
+// severGrace lets a dead peer's last datagrams arrive.
+const severGrace = 50 * time.Millisecond
+
+// udPipe is a pipe that an [arq.Flow] makes out of datagrams.
+type udPipe struct {
+	service *udService
+	conn    *conn
+	token   uint64       // in the datagrams that the peer sends
+	deliver func([]byte) // conn.receive, bound once
+
+	// These are set by join.
+	flow       *arq.Flow
+	peer       wire.Address
+	packetSize int
+	// The handle freezes the peer's MAC address, so it is this connection's
+	// alone, and a later one resolves the peer again.
+	handle   ibv.AH
+	lifeline net.Conn // nil if none could be made
+
+	severed        time.Duration // when the lifeline ended
+	timed, waiting bool          // in the service's lists
+	parted         bool          // the last datagram is posted
+	last           uint32        // its number in the send queue
+}
+
+func (u *udPipe) join(ctx context.Context, link hwio.Link, settled peering) (hwio.Conn, error) {
+	p := u.service.port
+	if err := checkDatagramMTU(settled.path.MTU); err != nil {
+		return nil, err
+	}
+	lifeline, err := makeLifeline(ctx, link, p.logger)
+	if err != nil {
+		return nil, err
+	}
+	handle, err := p.domain.pd.NewAH(settled.path.Route)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	u.lifeline = lifeline
+	if err != nil {
+		return nil, fmt.Errorf("no route to %v: %w", settled.peer.IP(), err)
+	}
+	u.flow, u.peer, u.handle = arq.NewFlow(settled.peer.Token), settled.peer, handle
+	u.packetSize = settled.path.MTU.Bytes() - arq.HeaderSize
+	u.conn.bodySize = u.packetSize - wire.PacketHeader
+	u.service.pipes[u.token] = u
+	if lifeline != nil {
+		p.routines.Go(u.watchLifeline)
+	}
+	return u.conn, nil
+}
+
+// watchLifeline ends when either side closes the lifeline.
+func (u *udPipe) watchLifeline() {
+	_, err := u.lifeline.Read(make([]byte, 1))
+	if err == nil || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		p := u.service.port
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		u.severed = p.now()
+	}
+}
+
+func (u *udPipe) tick(now time.Duration) {
+	if now-severGrace >= u.severed {
+		u.conn.fail(peerDied("its process has gone"))
+	}
+}
+
+func (u *udPipe) fits(n int) bool    { return n <= u.flow.Room() }
+func (u *udPipe) buffer() []byte     { return u.flow.Buffer()[:u.packetSize] }
+func (u *udPipe) push(n int, _ bool) { u.flow.Push(n) }
+func (u *udPipe) settled() bool      { return u.flow.Settled() }
+
+func (u *udPipe) flush() {
+	s := u.service
+	// After the peer's Close, only its acknowledgement is still owed.
+	if u.conn.err != nil {
+		u.part()
+		return
+	}
+	if u.flow.Pending() {
+		for now := s.port.now(); u.flow.Pending() && u.claimRoom(); {
+			u.emit(now, false)
+		}
+		s.flush()
+	}
+	if deadline := u.flow.Deadline(); deadline != never {
+		if !u.timed {
+			u.timed, s.timed = true, append(s.timed, u)
+		}
+		s.port.setAlarm(deadline)
+	}
+}
+
+// claimRoom reports whether a datagram can be posted. If not, the connection is
+// advanced again when that may have changed.
+func (u *udPipe) claimRoom() bool {
+	if u.service.hasRoom() {
+		return true
+	}
+	u.wait()
+	return false
+}
+
+func (u *udPipe) wait() {
+	if !u.waiting {
+		u.waiting, u.service.waiting = true, append(u.service.waiting, u)
+	}
+}
+
+func (u *udPipe) emit(now time.Duration, signalled bool) {
+	slot := u.service.port.pool.take()
+	request := ibv.Send{AH: u.handle, QP: u.peer.Number, QKey: qkey, Signalled: signalled}
+	u.service.queue.addPacket(request, slot, u.flow.Emit(slot.bytes, now))
+}
+
+// part sends a last acknowledgement. Its completion shows that no send refers to
+// the address handle any more.
+func (u *udPipe) part() {
+	if s := u.service; !u.parted && u.claimRoom() {
+		u.emit(s.port.now(), true)
+		u.parted, u.last = true, s.queue.added
+		s.flush()
+	}
+}
+
+func (u *udPipe) retire(time.Duration) bool {
+	s := u.service
+	if u.flow != nil {
+		delete(s.pipes, u.token)
+		if u.part(); s.port.err == nil && (!u.parted || !s.queue.reached(u.last)) {
+			u.wait()
+			return false
+		}
+		s.port.report(u.handle.Close())
+	}
+	if u.lifeline != nil {
+		_ = u.lifeline.Close() // nothing is buffered
+	}
+	return true
+}
