@@ -59,6 +59,7 @@ type conn struct {
 	active  bool // or since the last tick
 	touched bool // in port.touched
 
+	agreed       bool // the peer has joined too, so its silence means something
 	owesGreeting bool
 	greeted      chan<- error // nil unless connect is waiting
 

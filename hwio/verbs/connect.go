@@ -122,7 +122,7 @@ func agree(link hwio.Link) error {
 func (c *conn) greet(ctx context.Context) error {
 	greeted := make(chan error, 1)
 	c.port.mu.Lock()
-	c.greeted, c.owesGreeting = greeted, true
+	c.agreed, c.owesGreeting, c.greeted = true, true, greeted
 	c.advance()
 	c.port.mu.Unlock()
 

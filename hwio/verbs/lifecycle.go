@@ -144,7 +144,7 @@ func (c *conn) tick(now time.Duration) {
 	}
 	c.active = false
 	c.oneSided.tick()
-	if c.bodySize > 0 && c.err == nil && c.phase < retiring {
+	if c.agreed && c.err == nil && c.phase < retiring {
 		c.pipe.tick(now)
 	}
 }

@@ -27,7 +27,7 @@ import (
 // silence that the layer above times out.
 
 // lifelineTimeout bounds each side's attempt.
-const lifelineTimeout = time.Second
+const lifelineTimeout = 2 * time.Second
 
 var errNoLifeline = errors.New("the peer could not make its end")
 

@@ -205,6 +205,12 @@ func (p *port) enrol(c completer, completions int) (owner, error) {
 			return 0, fmt.Errorf("the completion queue has no room for more than %d connections: %w", len(p.conns), err)
 		}
 		p.capacity = size
+		if p.keeper.notified {
+			// Nothing promises that the request survives a resize.
+			if err := p.cq.Notify(); err != nil {
+				return 0, err
+			}
+		}
 	}
 	p.reserved += completions
 	for p.lastOwner++; p.lastOwner == sharedReceive || p.owners[p.lastOwner] != nil; {

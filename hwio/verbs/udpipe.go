@@ -93,9 +93,12 @@ func (u *udPipe) settled() bool      { return u.flow.Settled() }
 
 func (u *udPipe) flush() {
 	s := u.service
-	// After the peer's Close, only its acknowledgement is still owed.
 	if u.conn.err != nil {
-		u.part()
+		// Nothing is repeated any more, but a peer that is closing waits to hear.
+		if u.flow.Owes() && u.claimRoom() {
+			u.emit(s.port.now(), false)
+			s.flush()
+		}
 		return
 	}
 	if u.flow.Pending() {

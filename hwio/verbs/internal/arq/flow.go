@@ -80,6 +80,9 @@ func (f *Flow) Settled() bool { return f.out.count == 0 }
 // Pending reports whether a datagram should be sent now.
 func (f *Flow) Pending() bool { return f.in.urgent || f.out.ready() }
 
+// Owes reports whether anything that arrived is still to be acknowledged.
+func (f *Flow) Owes() bool { return f.in.urgent || f.in.unacknowledged > 0 }
+
 // Emit writes the next datagram in dst, and returns its length. If no packet is
 // due, that is a bare acknowledgement.
 func (f *Flow) Emit(dst []byte, now time.Duration) int {

@@ -1,0 +1,91 @@
+//go:build linux && (amd64 || arm64) && !tagwire_portable
+
+package verbs
+
+import (
+	"io"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/hwiotest"
+)
+
+// across connects the two devices, so that packets cross the veth pair.
+func across(tr transport) hwiotest.Pair {
+	return func(t *testing.T) (a, b hwio.Conn) {
+		return connectOver(t, openOn(t, tr, "rxe0"), openOn(t, tr, "rxe1"), loopbackLinks(t))
+	}
+}
+
+func TestConformance(t *testing.T) {
+	forBoth(t, func(t *testing.T, tr transport) { hwiotest.Run(t, across(tr), hwiotest.Scale(0.1)) })
+}
+
+func TestConformanceOfUDUnderLoss(t *testing.T) {
+	needDevices(t)
+	impair(t, "delay 1ms reorder 25% loss 5% duplicate 2%")
+	hwiotest.Run(t, across(ud), hwiotest.Scale(0.05))
+	assert.Regexp(t, regexp.MustCompile(`dropped [1-9]`), run(t, "tc -s qdisc show dev veth0"), "the test lost nothing")
+}
+
+func TestOneDeviceReachesItself(t *testing.T) {
+	forBoth(t, func(t *testing.T, tr transport) {
+		a, b := hwiotest.Connect(t, tr, hwio.Options{})
+		exchange(attach(t, a), attach(t, b), mixedFrames(30)...)
+	})
+}
+
+func TestIPv6GIDs(t *testing.T) {
+	forBoth(t, func(t *testing.T, tr transport) {
+		a, b := connect(t, openOn(t, tr, "rxe0:1:0"), openOn(t, tr, "rxe1:1:0"))
+		exchange(a, b, mixedFrames(30)...)
+	})
+}
+
+func TestUnequalMTUs(t *testing.T) {
+	forBoth(t, func(t *testing.T, tr transport) {
+		run(t, "ip link set veth1 mtu 1500")
+		t.Cleanup(func() { run(t, "ip link set veth1 mtu 4200") })
+		small := openOn(t, tr, "rxe1")
+		require.Contains(t, small.Attributes().Devices[0], "MTU 1024")
+		a, b := connect(t, openOn(t, tr, "rxe0"), small)
+		exchange(a, b, mixedFrames(30)...)
+	})
+}
+
+// A frame that was taken needs no further call from its sender, even if it is
+// lost many times, and even after Close.
+func TestTakenFramesArriveUnderHeavyLoss(t *testing.T) {
+	needDevices(t)
+	a, b := connect(t, openOn(t, ud, "rxe0"), openOn(t, ud, "rxe1"))
+	impair(t, "loss 30%")
+	frames := mixedFrames(10)
+	a.send(frames...)
+	b.expect(frames...)
+	a.send(frames[:4]...)
+	require.NoError(t, a.Close())
+	b.expect(frames[:4]...)
+	assert.ErrorIs(t, b.awaitEnd(), io.EOF)
+}
+
+// impair applies netem to both directions of the machine's veth pair.
+func impair(t *testing.T, settings string) {
+	for _, device := range []string{"veth0", "veth1"} {
+		run(t, "tc qdisc add dev "+device+" root netem "+settings)
+		t.Cleanup(func() { run(t, "tc qdisc del dev "+device+" root") })
+	}
+}
+
+func run(t *testing.T, command string) string {
+	t.Helper()
+	words := strings.Fields(command)
+	output, err := exec.Command(words[0], words[1:]...).CombinedOutput()
+	require.NoError(t, err, "%s: %s", command, output)
+	return string(output)
+}
