@@ -144,10 +144,11 @@ func (in *initiator) post() {
 			// device must put it in memory before it can serve a read from there.
 			send = ibv.Send{Opcode: ibv.OpRead, Local: in.page.mr.Span(in.cell(flushCell)[:1]), Address: flushAddress, Key: in.flushKey}
 		case hwio.OpSignal:
-			// A send completes at the peer only after the writes before it.
+			// A send completes at the peer only after the writes before it. It
+			// is fenced, or it could pass a read that then fails, and be sent twice.
 			cell := in.cell(in.posts % endDepth)[:wire.HeaderSize]
 			wire.PutHeader(cell, r.op.Header)
-			send = ibv.Send{Opcode: ibv.OpSend, Local: in.page.mr.Span(cell)}
+			send = ibv.Send{Opcode: ibv.OpSend, Local: in.page.mr.Span(cell), Fenced: true}
 		default:
 		}
 		send.ID, send.Signalled = in.owner.id(in.posts), true
@@ -171,8 +172,8 @@ func (in *initiator) completed(wc *ibv.Completion) {
 			in.finished = append(in.finished, outcome{op: r.op})
 		}
 	case ibv.RemoteAccess:
-		// The peer ran nothing after this request, so the rest can be posted
-		// again on a new queue pair.
+		// No later signal has reached the peer, so the rest can be posted again
+		// on a new queue pair.
 		in.reset()
 		in.finishHead(fmt.Errorf("%w: %v", hwio.ErrAccess, wc.Status))
 	default:

@@ -98,6 +98,7 @@ func (s Status) String() string {
 const (
 	transportIB = 0 // IBV_TRANSPORT_IB
 
+	sendFenced    = 1 // IBV_SEND_FENCE
 	sendSignalled = 2 // IBV_SEND_SIGNALED
 	sendInline    = 8 // IBV_SEND_INLINE
 

@@ -107,6 +107,7 @@ type Send struct {
 	Opcode    Opcode
 	Local     Span
 	Signalled bool // success yields a completion too
+	Fenced    bool // starts only once earlier reads have completed
 	Inline    bool // Local is copied during the post
 
 	Address uint64 // for OpRead and OpWrite
@@ -127,6 +128,9 @@ func (cq *CQ) PostSend(qp *QP, requests []Send) error {
 		wr.id, wr.opcode, wr.flags, wr.next = r.ID, r.Opcode, 0, 0
 		if r.Signalled {
 			wr.flags |= sendSignalled
+		}
+		if r.Fenced {
+			wr.flags |= sendFenced
 		}
 		if r.Inline {
 			wr.flags |= sendInline
