@@ -1,0 +1,68 @@
+package lane
+
+import (
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/proto"
+)
+
+const (
+	// maxChunk bounds a data frame, and so how long a small frame waits behind one.
+	maxChunk = 256 << 10
+	// turnBytes is how much a leg sends before the next leg on its lane has a turn.
+	turnBytes = 1 << 20
+	// Gathered pieces smaller than packBelow are packed into frames of packBytes.
+	packBelow = 8 << 10
+	packBytes = hwio.MinPayload
+)
+
+// queueChunk queues the next data frame, unless one is queued already. It
+// reports whether that sent a leg on to its next stage.
+func (l *Lane) queueChunk() (passed bool) {
+	if l.out.chunk != nil || l.sending.Len() == 0 {
+		return false
+	}
+	g := l.sending.Front().Item
+	chunk := g.chunk(min(l.caps.MaxPayload, maxChunk))
+	g.data.Frame = hwio.Frame{
+		Header:  hwio.Header{Kind: proto.KindData, A: g.ID.Transfer, Aux: g.ID.Part, B: uint64(g.at - g.Offset)},
+		Payload: chunk,
+	}
+	if g.Scheme == proto.Fragments {
+		g.data.Header.Flags = proto.FlagCounted
+	}
+	g.at, g.left = g.at+len(chunk), g.left-len(chunk)
+	l.out.chunk = g
+	l.push(&g.data)
+
+	if l.out.turnSent += len(chunk); g.left > 0 && l.out.turnSent < turnBytes {
+		return false
+	}
+	l.out.turnSent = 0
+	l.sending.Remove(&g.queue)
+	switch {
+	case g.left > 0:
+		l.sending.Push(&g.queue)
+	case g.Scheme != proto.Fragments:
+		l.sent(g)
+		return true
+	}
+	return false
+}
+
+// chunk returns up to limit bytes from the front of the piece in hand.
+func (g *leg) chunk(limit int) []byte {
+	n := min(g.left, limit)
+	if g.stage != nil {
+		return g.staged[len(g.staged)-g.left:][:n]
+	}
+	chunk := g.Source.contiguous(g.at, n)
+	if len(chunk) == n || len(chunk) >= packBelow {
+		return chunk
+	}
+	if g.scratch == nil {
+		g.scratch = make([]byte, min(g.left, packBytes))
+	}
+	chunk = g.scratch[:min(n, len(g.scratch))]
+	_ = g.Source.CopyOut(chunk, g.at) // gathered memory is host memory, and cannot fail
+	return chunk
+}

@@ -1,0 +1,16 @@
+// Package lane is the actor that owns one transport connection. It moves
+// frames, watches that the peer is alive, and runs the stages of a rendezvous.
+//
+// A large message is announced with an RTS, and waits for its receive. The
+// receiver then either reads it ([Get], then an ATS), or answers with an RTR, and
+// the sender puts it. A put is cut into legs, and each leg is a message that
+// goes from stage to stage:
+//
+//	[Copy] (only when staging) -> [Send] -> [ATP], fenced on the same lane
+//	                                     -> [Flush] -> [ATP], once every leg has flushed
+//
+// When its last leg ends, the endpoint gets the [Transfer] back as [Done].
+// stages.go follows a put in that order, and get.go a get.
+//
+// Package endpoint is the only intended user.
+package lane

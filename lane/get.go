@@ -1,0 +1,156 @@
+package lane
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// Get is the stage message that has a lane read from the sender's memory. The
+// endpoint follows it with an ATS.
+type Get struct{ *leg }
+
+// ErrRecalled ends a get whose sender cancelled before it could commit.
+var ErrRecalled = errors.New("loan recalled")
+
+// loanChunk is how much of a loan a lane copies between two polls.
+const loanChunk = 256 << 10
+
+// Get starts t as RDMA reads, one for each share.
+func (t *Transfer) Get() {
+	t.makeLegs(1)
+	for i := range t.legs {
+		g := &t.legs[i]
+		g.takeUp(g.end - g.next)
+		g.lane.ref.Tell(Get{g})
+	}
+}
+
+// Borrow starts t as a copy of a loan into dst, shared by all of t.Lanes. It
+// takes over loan.
+func (t *Transfer) Borrow(loan hwio.Borrowed, dst []byte) {
+	chunks := max(1, (len(dst)+loanChunk-1)/loanChunk)
+	t.fetch = &fetch{transfer: t, loan: loan, dst: dst}
+	t.fetch.unclaimed.Store(uint64(chunks))
+	t.fetch.unfinished.Store(int64(chunks))
+	t.legs = t.one[:0]
+	for _, l := range t.Lanes {
+		t.legs = append(t.legs, leg{Transfer: t, lane: l, left: len(dst)})
+	}
+	// The readers come first, since they have a thread to wake.
+	for i := len(t.legs) - 1; i >= 0; i-- {
+		t.legs[i].lane.ref.Tell(Get{&t.legs[i]})
+	}
+}
+
+// Undelivered ends a get whose lane has stopped.
+func (m Get) Undelivered() { m.lane.get(m.leg) }
+
+func (l *Lane) get(g *leg) {
+	switch {
+	case g.fetch == nil:
+		if l.admit(g, "Get") {
+			l.startOp(g, hwio.Op{
+				Kind: hwio.OpRead, Key: g.Keys.For(l.index), Offset: g.at,
+				Local: g.Source.contiguous(g.at, g.left), Registration: g.Registrations[l.index],
+			})
+		}
+	case l.closed:
+		g.stop(ErrLaneClosed)
+	default:
+		l.trace("Get", g)
+		g.queue.Item = g
+		l.loans.Push(&g.queue)
+		if l.loans.Len() == 1 {
+			l.readLoan()
+		}
+		if l.loans.Len() > 0 {
+			l.bell.Heat()
+		}
+	}
+}
+
+// readLoan copies one chunk of the oldest loan. A long loan goes to the back
+// now and then, so that it does not hold up short ones.
+func (l *Lane) readLoan() {
+	g := l.loans.Front().Item
+	n, more := g.fetch.readChunk(l.index == 0)
+	l.counters.BytesReceived += uint64(n)
+	if g.carried += n; more && g.carried < loanTurnBytes {
+		return
+	}
+	g.carried = 0
+	l.loans.Remove(&g.queue)
+	if more {
+		l.loans.Push(&g.queue)
+	}
+}
+
+// loanTurnBytes is how much of a loan a lane copies before the next has a turn.
+const loanTurnBytes = 4 << 20
+
+// fetch is a loan being copied. Lanes claim its chunks one at a time, so a
+// reader that is slow to wake delays nothing. Lane 0 works from the front and
+// the others from the back, which keeps a reused buffer in the same caches.
+type fetch struct {
+	transfer *Transfer
+	loan     hwio.Borrowed
+	dst      []byte
+
+	unclaimed  atomic.Uint64 // chunks from the high half, up to the low half
+	unfinished atomic.Int64  // chunks not yet copied or given up
+}
+
+func (f *fetch) readChunk(fromFront bool) (n int, more bool) {
+	chunk, more, ok := f.claim(fromFront)
+	if !ok {
+		return 0, false
+	}
+	dst := f.dst[chunk*loanChunk:]
+	dst = dst[:min(len(dst), loanChunk)]
+	if err := f.loan.Read(dst, chunk*loanChunk); err != nil {
+		f.transfer.stop(err)
+		dst = nil
+	}
+	f.settle(1)
+	return len(dst), more
+}
+
+func (f *fetch) claim(fromFront bool) (chunk int, more, ok bool) {
+	for {
+		old := f.unclaimed.Load()
+		first, end := old>>32, old&(1<<32-1)
+		if first == end {
+			return 0, false, false
+		}
+		chunk, rest := end-1, old-1
+		if fromFront {
+			chunk, rest = first, old+1<<32
+		}
+		if f.unclaimed.CompareAndSwap(old, rest) {
+			return int(chunk), end-first > 1, true
+		}
+	}
+}
+
+// giveUp settles the chunks that no lane has claimed.
+func (f *fetch) giveUp() {
+	old := f.unclaimed.Swap(0)
+	if n := old&(1<<32-1) - old>>32; n > 0 {
+		f.settle(int64(n))
+	}
+}
+
+// settle counts finished chunks. Whoever counts the last one ends the transfer.
+func (f *fetch) settle(chunks int64) {
+	if f.unfinished.Add(-chunks) > 0 {
+		return
+	}
+	err := f.transfer.err()
+	if err == nil && !f.loan.Commit() {
+		err = ErrRecalled
+	}
+	f.loan.Close()
+	f.transfer.done(err)
+}

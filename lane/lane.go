@@ -1,0 +1,251 @@
+package lane
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/memh"
+)
+
+// Host is the endpoint, as its lanes see it.
+type Host interface {
+	// Frame handles a frame that is not the lane's own business. It runs under
+	// the host's turn, and payload is valid only during the call.
+	Frame(from *Lane, h hwio.Header, payload []byte)
+}
+
+// Shared is what the lanes of one endpoint have in common. It does not change
+// once the first lane exists.
+type Shared struct {
+	Host        Host
+	HostRef     *actors.Ref
+	Landings    Landings
+	Memory      *memh.Table
+	PeerTimeout time.Duration
+	Logger      *slog.Logger
+}
+
+// Broken tells the host that a lane can go no further. The lane keeps what it
+// holds until it is closed.
+type Broken struct {
+	Lane *Lane
+	Err  error
+}
+
+// Idle tells the host that a lane has begun to carry only heartbeats.
+type Idle struct{ Lane *Lane }
+
+// Lane is one connection of an endpoint, or a reader, which has no connection
+// and only copies loans. Its exported methods belong to the host's turn.
+//
+//	starting -> open -> broken -> closed
+//	               \-------------^
+type Lane struct {
+	// These never change.
+	*Shared
+	index  int
+	ref    *actors.Ref
+	direct bool // shares the host's turn, so the two can call each other
+	conn   hwio.Conn
+	caps   hwio.Caps
+	rdma   hwio.RDMA // nil if conn has none
+
+	forwarded atomic.Int64 // bytes in the host's mailbox; see maxForwarded
+
+	// The lane's turn owns the rest.
+	bell     *hwio.Bell // nil while starting
+	broken   bool
+	closed   bool
+	out      outgoing
+	reserved *Landing // between Sink.Reserve and Sink.Release
+	pulse    pulse
+	counters Counters
+
+	legs     fifo.Queue[*leg] // every leg that is at rest here
+	sending  fifo.Queue[*leg] // have data frames to queue; the front one goes next
+	flushing fifo.Queue[*leg] // await KindFlushed, in order
+	unstaged fifo.Queue[*leg] // await this lane's share of the staging pool
+	staged   int              // staging buffers in use or awaited; at most maxStaged
+	flushes  flushes
+	ops      map[*hwio.Op]*leg // in the device's hands
+	loans    fifo.Queue[*leg]  // have chunks of a loan to copy
+}
+
+// Counters are a lane's totals.
+type Counters struct {
+	FramesSent, FramesReceived uint64
+	// BytesSent and BytesReceived count payloads, and what was read or written
+	// without frames.
+	BytesSent, BytesReceived uint64
+}
+
+// Spawn starts a lane at ref, as a child of the host. It takes over conn, which
+// is nil for a reader.
+func Spawn(shared *Shared, index int, ref *actors.Ref, conn hwio.Conn) *Lane {
+	l := &Lane{Shared: shared, index: index, ref: ref, conn: conn, direct: ref.CQ() == shared.HostRef.CQ()}
+	if conn != nil {
+		l.caps = conn.Caps()
+		l.rdma, _ = conn.(hwio.RDMA)
+	}
+	ref.Spawn(shared.HostRef, (*laneActor)(l))
+	return l
+}
+
+// Index returns the lane's position in its endpoint.
+func (l *Lane) Index() int { return l.index }
+
+// Close has the lane deliver what has already arrived, close its connection,
+// give back every packet and transfer, and stop.
+func (l *Lane) Close() { l.ref.Tell(closeLane{}) }
+
+// Report passes the lane's counters to f, under the lane's turn. Unlike the
+// other methods, it is safe from any goroutine.
+func (l *Lane) Report(f func(Counters)) { l.ref.Tell(report{l, f}) }
+
+type closeLane struct{}
+
+type report struct {
+	lane *Lane
+	to   func(Counters)
+}
+
+func (r report) Undelivered() { r.to(r.lane.counters) }
+
+// laneActor is a Lane as its CQ and its connection see it.
+type laneActor Lane
+
+func (a *laneActor) Receive(ctx actor.Context) {
+	l := (*Lane)(a)
+	switch m := ctx.Message().(type) {
+	case Copy:
+		l.copy(m.leg)
+	case Send:
+		l.send(m.leg)
+	case Flush:
+		l.flush(m.leg)
+	case ATP:
+		l.atp(m.leg)
+	case Get:
+		l.get(m.leg)
+	case stageFreed:
+		l.takeStage(m.leg)
+	case abort:
+		l.abort(m.Transfer)
+	case *posting:
+		l.enqueue((*Packet)(m))
+	case revocation:
+		l.revoke(m.packet, m.otherwise)
+	case tick:
+		l.checkPulse()
+	case report:
+		m.to(l.counters)
+	case closeLane:
+		l.close()
+	case *actor.Started:
+		l.start()
+	case *actors.Crashed:
+		l.Logger.Error("lane crashed", "lane", l.index, "error", m.Err, "stack", m.Stack)
+		l.fail(m.Err)
+	}
+}
+
+func (l *Lane) start() {
+	l.bell = l.ref.Poll((*laneActor)(l), l.caps.Syscalls)
+	if l.conn == nil {
+		return
+	}
+	if err := l.conn.Attach(l.bell); err != nil {
+		l.fail(err)
+		return
+	}
+	l.scheduleTick()
+}
+
+// Poll receives, then transmits, then copies one chunk of a loan.
+func (a *laneActor) Poll() (worked bool) {
+	l := (*Lane)(a)
+	if l.conn != nil {
+		worked = l.receive()
+		worked = l.resumeOutput() || worked
+	}
+	if l.loans.Len() > 0 {
+		l.readLoan()
+		return true
+	}
+	return worked
+}
+
+func (a *laneActor) Arm() bool {
+	l := (*Lane)(a)
+	var interest hwio.Interest
+	switch {
+	case l.loans.Len() > 0:
+		return false
+	case l.conn == nil:
+		return true
+	case l.out.full:
+		interest = hwio.Writable
+	case l.hasOutput() || l.out.err != nil:
+		return false
+	}
+	if !l.paused() {
+		interest |= hwio.Readable
+	}
+	return interest == 0 || l.conn.Arm(interest)
+}
+
+func (l *Lane) fail(err error) {
+	if !l.broken && !l.closed {
+		l.broken = true
+		l.bell.Remove()
+		l.HostRef.Tell(Broken{l, err})
+	}
+}
+
+// maxDrain bounds the polls of a closing lane, against a peer that never stops.
+// It is ample for all that a correct peer can have in flight.
+const maxDrain = 4096
+
+func (l *Lane) close() {
+	if l.closed {
+		return
+	}
+	l.closed = true
+	l.pulse.stop()
+	if l.conn != nil {
+		for i := 0; i < maxDrain && !l.broken; i++ {
+			if moved, err := l.conn.Poll((*laneActor)(l)); !moved || err != nil {
+				break
+			}
+		}
+		if err := l.conn.Close(); err != nil {
+			l.Logger.Debug("closing a lane", "lane", l.index, "error", err)
+		}
+	}
+	l.bell.Remove()
+	l.returnWork()
+	l.ref.Stop()
+}
+
+// returnWork gives back all that a closed lane holds.
+func (l *Lane) returnWork() {
+	for _, g := range l.ops {
+		g.inDevice = false
+	}
+	clear(l.ops)
+	for l.legs.Len() > 0 {
+		l.finish(l.legs.Front().Item, ErrLaneClosed)
+	}
+	for l.loans.Len() > 0 {
+		l.loans.Pop().stop(ErrLaneClosed)
+	}
+	for l.out.queue.Len() > 0 {
+		l.giveBack(l.out.queue.Pop(), false)
+	}
+}

@@ -1,0 +1,87 @@
+package lane
+
+import (
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/fifo"
+)
+
+// Packet is a frame that waits its turn on a lane. The lane borrows it, and its
+// payload, until it has left or has been revoked.
+type Packet struct {
+	hwio.Frame
+	// Sender, if not nil, gets the packet back.
+	Sender Sender
+
+	link fifo.Link[*Packet]
+	leg  *leg // set for a leg's own packets, in place of Sender
+}
+
+// Sender is the owner of a [Packet].
+type Sender interface {
+	// Returned runs once, under the host's turn. Sent says that the frame has
+	// left the process; otherwise it will never be delivered.
+	Returned(sent bool)
+}
+
+// Note is a message from a lane that the host must open.
+type Note interface {
+	// Open runs under the host's turn.
+	Open()
+}
+
+// Post queues p behind earlier packets. It leaves before the turn is given up,
+// if there is room, together with whatever else has been posted by then.
+func (l *Lane) Post(p *Packet) {
+	if l.direct {
+		l.enqueue(p)
+	} else {
+		l.ref.Tell((*posting)(p))
+	}
+}
+
+// Revoke returns p unsent if it has not left. If it has, the lane posts
+// otherwise, which may be nil. The host must not reuse p afterwards.
+func (l *Lane) Revoke(p, otherwise *Packet) {
+	if l.direct {
+		l.revoke(p, otherwise)
+	} else {
+		l.ref.Tell(revocation{p, otherwise})
+	}
+}
+
+// The messages that stand in for calls when the lane and its host have
+// different turns.
+type (
+	posting    Packet
+	revocation struct{ packet, otherwise *Packet }
+	sentNote   Packet
+	unsentNote Packet
+)
+
+func (n *sentNote) Open()   { n.Sender.Returned(true) }
+func (n *unsentNote) Open() { n.Sender.Returned(false) }
+
+func (l *Lane) revoke(p, otherwise *Packet) {
+	if l.unqueue(p) {
+		l.giveBack(p, false)
+	} else if otherwise != nil {
+		l.enqueue(otherwise)
+	}
+}
+
+// giveBack returns a packet that is no longer queued to its owner.
+func (l *Lane) giveBack(p *Packet, sent bool) {
+	switch {
+	case p.leg != nil:
+		if sent {
+			l.legPacketLeft(p.leg, p)
+		}
+	case p.Sender == nil:
+	case l.direct:
+		p.Sender.Returned(sent)
+	case sent:
+		l.HostRef.Tell((*sentNote)(p))
+	default:
+		l.HostRef.Tell((*unsentNote)(p))
+	}
+}

@@ -1,0 +1,93 @@
+package lane
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// A lane measures silence in ticks that it has handled, not in time, so a pause
+// of this process counts as one tick however long it lasts.
+const (
+	ticksPerTimeout = 8
+	ticksBeforePing = 2
+)
+
+type tick struct{}
+
+// pulse is what a lane knows of its peer's liveness.
+type pulse struct {
+	heard     bool // something arrived since the last tick
+	silent    int  // ticks in a row without
+	stopTimer func() bool
+
+	ping, pong Packet
+	beats      uint64 // heartbeats sent and received
+	traffic    uint64 // other frames, as of the last tick
+	idle       bool
+}
+
+func (p *pulse) stop() {
+	if p.stopTimer != nil {
+		p.stopTimer()
+	}
+}
+
+// scheduleTick aligns ticks to the clock, so that all lanes share one wake-up.
+func (l *Lane) scheduleTick() {
+	period := max(l.PeerTimeout/ticksPerTimeout, time.Millisecond)
+	wait := period - l.ref.Now()%period
+	if wait < period/2 {
+		wait += period
+	}
+	l.pulse.stopTimer = l.ref.After(wait, tick{})
+}
+
+func (l *Lane) checkPulse() {
+	p := &l.pulse
+	if l.broken || l.closed {
+		return
+	}
+	if !p.heard && p.silent >= ticksBeforePing {
+		l.receive() // the CQ may be behind, which is not the peer's fault
+	}
+	p.silent++
+	if p.heard || l.paused() {
+		p.heard, p.silent = false, 0
+	}
+	if p.silent >= ticksPerTimeout {
+		l.fail(fmt.Errorf("silent for %v", l.PeerTimeout))
+		return
+	}
+	l.checkIdle()
+	if p.silent >= ticksBeforePing {
+		l.beat(&p.ping, proto.KindPing)
+	}
+	l.scheduleTick()
+}
+
+// beat posts a heartbeat, unless the last one is still queued.
+func (l *Lane) beat(p *Packet, kind uint8) {
+	if !l.out.queue.Has(&p.link) {
+		p.Header.Kind = kind
+		l.pulse.beats++
+		l.enqueue(p)
+	}
+}
+
+// checkIdle gives back memory while only heartbeats cross the lane.
+func (l *Lane) checkIdle() {
+	p := &l.pulse
+	traffic := l.counters.FramesSent + l.counters.FramesReceived - p.beats
+	idle := traffic == p.traffic && !l.hasOutput()
+	if idle && !p.idle {
+		l.out.batch, l.out.sent = nil, nil
+		l.HostRef.Tell(Idle{l})
+	}
+	if trimmer, ok := l.conn.(hwio.Trimmer); ok && idle {
+		trimmer.Trim()
+	}
+	p.traffic, p.idle = traffic, idle
+}

@@ -1,0 +1,61 @@
+package lane
+
+import "github.com/tagwire/tagwire/hwio"
+
+// write starts an RDMA write of the piece in hand, if the peer gave a key for
+// this lane and the piece is registered.
+func (l *Lane) write(g *leg) (started bool) {
+	op := hwio.Op{Kind: hwio.OpWrite, Key: g.Keys.For(l.index), Offset: g.at - g.Offset}
+	if l.rdma == nil || len(op.Key) == 0 || g.left == 0 {
+		return false
+	}
+	switch {
+	case g.stage != nil && l.registerStage(g):
+		op.Local, op.Registration = g.staged, g.stageReg
+	case g.stage == nil && g.Registrations != nil:
+		op.Local, op.Registration = g.Source.contiguous(g.at, g.left), g.Registrations[l.index]
+	default:
+		return false
+	}
+	l.startOp(g, op)
+	return true
+}
+
+func (l *Lane) registerStage(g *leg) bool {
+	if g.stageReg == nil {
+		var err error
+		if g.stageReg, err = g.stage.Register(l.rdma.Domain()); err != nil {
+			l.Logger.Warn("a staging buffer cannot be registered; sending it in frames", "lane", l.index, "error", err)
+		}
+	}
+	return g.stageReg != nil
+}
+
+func (l *Lane) startOp(g *leg, op hwio.Op) {
+	if l.ops == nil {
+		l.ops = make(map[*hwio.Op]*leg)
+	}
+	g.op, g.inDevice = op, true
+	l.ops[&g.op] = g
+	l.rdma.Start(&g.op)
+	l.bell.Heat()
+}
+
+// Complete takes a leg back from the device.
+func (a *laneActor) Complete(op *hwio.Op, err error) {
+	l, g := (*Lane)(a), a.ops[op]
+	delete(l.ops, op)
+	g.inDevice = false
+	switch {
+	case err != nil:
+		l.finish(g, err)
+	case op.Kind == hwio.OpWrite:
+		l.counters.BytesSent += uint64(len(op.Local))
+		l.sent(g)
+	case op.Kind == hwio.OpFlush:
+		l.legFlushed(g)
+	default:
+		l.counters.BytesReceived += uint64(len(op.Local))
+		l.finish(g, nil)
+	}
+}

@@ -1,0 +1,231 @@
+package lane
+
+import (
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/proto"
+)
+
+const (
+	// A batch ends at whichever of these it reaches first.
+	maxBatchFrames = 256
+	maxBatchBytes  = 256 << 10
+	// batchesPerPass bounds one transmit, so that other lanes get their turn.
+	batchesPerPass = 4
+	// maxQueued bounds the packets on a lane. A correct peer can cause at most a
+	// few for each announcement; past it, the peer asks without reading answers.
+	maxQueued = 4 * proto.Spaces * proto.MaxAnnounced
+)
+
+// outgoing is a lane's single queue of frames. Large transfers put one chunk in
+// it at a time, so that small frames pass between their chunks.
+type outgoing struct {
+	queue    fifo.Queue[*Packet]
+	batch    []hwio.Frame // scratch
+	sent     []*Packet    // scratch
+	lone     [1]hwio.Frame
+	chunk    *leg  // whose data frame is queued, if any
+	turnSent int   // bytes since the front of lane.sending got there
+	full     bool  // the connection refused the front of queue, and may hold part of it
+	deferred bool  // a Flush is due in this turn
+	err      error // from Post; reported once the input has been read
+
+	burst       int           // async sends since the lane was last polled
+	burstAt     time.Duration // the end of the latest
+	corked      int           // packets held for more of the burst
+	corkedBytes int
+}
+
+// TryPost sends a frame at once, if nothing is queued and the lane shares the
+// host's turn. If it fails, the frame must be the next one that the host posts.
+func (l *Lane) TryPost(h hwio.Header, payload []byte) bool {
+	o := &l.out
+	if !l.direct || o.queue.Len() > 0 || !l.canPost() {
+		return false
+	}
+	o.lone[0].Header, o.lone[0].Payload = h, payload
+	taken, err := l.conn.Post(o.lone[:])
+	o.lone[0].Payload = nil
+	if taken == 1 {
+		l.counters.FramesSent++
+		l.counters.BytesSent += uint64(len(payload))
+		return true
+	}
+	l.stall(err)
+	return false
+}
+
+// burstShape returns how many async sends in a row leave one by one, and how
+// many frames then share a Post. Each Post costs a system call on a socket, and
+// a cache miss on a ring.
+func (l *Lane) burstShape() (lone, batch int) {
+	if l.caps.Syscalls {
+		return 2, maxBatchFrames
+	}
+	return 4, 32
+}
+
+// burstGap is the longest pause between two sends of one burst.
+const burstGap = 2 * time.Microsecond
+
+// NoteAsync records that TryPost sent a frame whose sender did not wait.
+func (l *Lane) NoteAsync() {
+	l.out.burst++
+	if lone, _ := l.burstShape(); l.out.burst >= lone {
+		l.out.burstAt = l.ref.Now()
+	}
+}
+
+// InBurst reports whether the next async send should be corked.
+func (l *Lane) InBurst() bool {
+	if !l.direct {
+		return false
+	}
+	if l.out.corked > 0 {
+		return true
+	}
+	lone, _ := l.burstShape()
+	return l.out.burst >= lone && l.ref.Now()-l.out.burstAt < burstGap
+}
+
+// Cork is Post for a packet of a burst, when InBurst is true. The packet waits
+// until its batch is full or the CQ is next polled.
+func (l *Lane) Cork(p *Packet) {
+	o := &l.out
+	if !l.push(p) {
+		return
+	}
+	if o.corked == 0 {
+		l.bell.Heat()
+	}
+	o.corked++
+	o.corkedBytes += len(p.Payload)
+	if _, batch := l.burstShape(); o.corked >= batch || o.corkedBytes >= proto.MaxEager {
+		l.ref.CQ().Poll() // a sender that never waits must still see its credit arrive
+	}
+}
+
+func (l *Lane) enqueue(p *Packet) {
+	if l.push(p) {
+		l.deferTransmit()
+	}
+}
+
+func (l *Lane) push(p *Packet) bool {
+	if l.closed {
+		l.giveBack(p, false)
+		return false
+	}
+	p.link.Item = p
+	l.out.queue.Push(&p.link)
+	if l.out.queue.Len() > maxQueued {
+		l.fail(proto.Violation("the peer has left %d frames unread", maxQueued))
+	}
+	return true
+}
+
+// unqueue takes p back, unless it has left.
+func (l *Lane) unqueue(p *Packet) bool {
+	o := &l.out
+	if o.full && o.queue.Front() == &p.link && !l.closed {
+		l.conn.Abandon()
+		o.full = false
+		l.bell.Heat()
+	}
+	return o.queue.Remove(&p.link)
+}
+
+func (l *Lane) deferTransmit() {
+	if !l.out.deferred && !l.out.full {
+		l.out.deferred = true
+		l.ref.Defer((*laneActor)(l))
+	}
+}
+
+func (a *laneActor) Flush() {
+	a.out.deferred = false
+	(*Lane)(a).transmit()
+}
+
+func (l *Lane) hasOutput() bool { return l.out.queue.Len() > 0 || l.sending.Len() > 0 }
+
+func (l *Lane) canPost() bool { return !l.broken && !l.closed && l.out.err == nil }
+
+// resumeOutput is the sending half of a poll.
+func (l *Lane) resumeOutput() (moved bool) {
+	o := &l.out
+	if o.corked == 0 {
+		o.burst = 0
+		return l.hasOutput() && !o.deferred && l.transmit()
+	}
+	moved = l.transmit()
+	o.burstAt = l.ref.Now()
+	return moved
+}
+
+// transmit posts a few batches, and leaves the rest to the next poll.
+func (l *Lane) transmit() (moved bool) {
+	o := &l.out
+	o.corked, o.corkedBytes = 0, 0
+	for range batchesPerPass {
+		if !l.canPost() {
+			return moved
+		}
+		if l.queueChunk() && !o.full {
+			// The leg's next stage is in the mailbox; let its frame join this batch.
+			l.deferTransmit()
+			return true
+		}
+		if o.queue.Len() == 0 {
+			return moved
+		}
+		moved = l.postBatch() || moved
+		if o.full {
+			return moved
+		}
+	}
+	if l.hasOutput() {
+		l.bell.Heat()
+	}
+	return moved
+}
+
+func (l *Lane) postBatch() (moved bool) {
+	o := &l.out
+	batch, bytes := o.batch[:0], 0
+	for link := o.queue.Front(); link != nil && len(batch) < maxBatchFrames && bytes <= maxBatchBytes; link = link.Next() {
+		batch = append(batch, link.Item.Frame)
+		bytes += len(link.Item.Payload)
+	}
+	taken, err := l.conn.Post(batch)
+	o.full = false
+	if taken < len(batch) {
+		l.stall(err)
+	}
+	clear(batch)
+	o.batch = batch
+
+	// Owners may post and revoke when their packets return, so all that left
+	// must be out of the queue before the first of them hears.
+	sent := o.sent[:0]
+	for range taken {
+		p := o.queue.Pop()
+		l.counters.BytesSent += uint64(len(p.Payload))
+		sent = append(sent, p)
+	}
+	l.counters.FramesSent += uint64(taken)
+	for _, p := range sent {
+		l.giveBack(p, true)
+	}
+	clear(sent)
+	o.sent = sent
+	return taken > 0
+}
+
+// stall notes that the connection is full, or has failed with err.
+func (l *Lane) stall(err error) {
+	l.out.full, l.out.err = err == nil, err
+	l.bell.Heat()
+}
