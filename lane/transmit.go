@@ -151,7 +151,7 @@ func (a *laneActor) Flush() {
 
 func (l *Lane) hasOutput() bool { return l.out.queue.Len() > 0 || l.sending.Len() > 0 }
 
-func (l *Lane) canPost() bool { return !l.broken && !l.closed && l.out.err == nil }
+func (l *Lane) canPost() bool { return l.bell != nil && !l.broken && !l.closed && l.out.err == nil }
 
 // resumeOutput is the sending half of a poll.
 func (l *Lane) resumeOutput() (moved bool) {

@@ -1,0 +1,278 @@
+package endpoint
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// CloseSend says that this side will send no more tagged messages. Sends that
+// have started go on, and later ones fail with ErrClosed. The peer's receives
+// fail with ErrPeerClosed once it has had the last message. This side can still
+// receive.
+func (e *Endpoint) CloseSend() { e.ref.Tell(closeSend{}) }
+
+// Close is Shutdown with the worker's close time-out.
+func (e *Endpoint) Close() error {
+	e.beginShutdown(e.cfg.CloseTimeout)
+	return e.awaitEnd(context.Background())
+}
+
+// Shutdown ends the endpoint. It refuses new work, fails posted receives, drops
+// unmatched messages, and waits for pending sends and matched receives. If ctx
+// ends first, it fails those too, and the peer sees ErrPeerLost.
+//
+// When it returns, every operation has resolved. A nil result means that the
+// peer has all that was sent, or closed cleanly first. Later calls return the same.
+func (e *Endpoint) Shutdown(ctx context.Context) error {
+	e.beginShutdown(0)
+	return e.awaitEnd(ctx)
+}
+
+// Done returns a channel that is closed once the endpoint has ended, from either
+// side. Messages that arrived before a peer's end stay receivable until Close.
+func (e *Endpoint) Done() <-chan struct{} { return e.done }
+
+// Err is nil until Done is closed. Then it matches ErrClosed, ErrPeerClosed or
+// ErrPeerLost.
+func (e *Endpoint) Err() error {
+	select {
+	case <-e.done:
+		return e.life.ended
+	default:
+		return nil
+	}
+}
+
+func (e *Endpoint) beginShutdown(timeout time.Duration) {
+	e.origins[proto.Tags].close(e.wrap(hwio.ErrClosed))
+	e.ref.Tell(shutdown{timeout})
+}
+
+func (e *Endpoint) awaitEnd(ctx context.Context) error {
+	e.group.Subscribe()
+	defer e.group.Unsubscribe()
+	select {
+	case <-e.done:
+	case <-ctx.Done():
+		e.ref.Tell(abort{ctx.Err()})
+		<-e.done
+	}
+	return e.life.result
+}
+
+// The messages that end an endpoint.
+type (
+	closeSend  struct{}
+	shutdown   struct{ timeout time.Duration } // 0 means none
+	abort      struct{ cause error }
+	reconsider struct{} // something that the close was waiting for has finished
+)
+
+// life is how far an endpoint is from its end.
+//
+//	open -> closing -> ended -> done
+//	    \---------------^ (lost or aborted)
+//
+// A side that closes sends Closing, finishes its work, and sends Bye. The other
+// answers with its own Bye when it has that and has finished too. With a Bye
+// each way the endpoint has ended, and closes its lanes. It is done when they
+// have stopped and every operation has resolved.
+type life struct {
+	heard         bool   // the peer's endpoint has spoken
+	lastAnnounced uint64 // the id of the peer's latest RTS
+	deaf          bool   // the peer broke the protocol, so nothing more of its counts
+
+	finDue, finReceived bool
+
+	shuttingDown, peerClosing bool
+	first                     error // ErrClosed or ErrPeerClosed, by who began
+	byePosted, byeSent        bool
+	byeReceived               bool
+	stopTimers                []func() bool
+
+	ended  error // what operations fail with
+	result error // what Shutdown returns
+	lanes  int   // that have not stopped
+	swept  bool  // what the lanes left has been failed
+	done   bool
+}
+
+func (l *life) closing() bool { return l.first != nil || l.ended != nil }
+
+func (e *Endpoint) closeSend() {
+	if f := &e.flows[proto.Tags]; f.refusal == nil {
+		f.refusal = e.wrap(fmt.Errorf("%w for sending", hwio.ErrClosed))
+		e.life.finDue = true
+		e.pump(f)
+	}
+}
+
+func (e *Endpoint) postFinIfDue() {
+	if e.life.finDue && e.flows[proto.Tags].queue.Len() == 0 {
+		e.life.finDue = false
+		e.postSignal(proto.KindFin, 0, 0)
+	}
+}
+
+func (e *Endpoint) onFin() {
+	e.life.finReceived = true
+	e.origins[proto.Tags].end(e.wrap(hwio.ErrPeerClosed))
+}
+
+func (e *Endpoint) shutdown(timeout time.Duration) {
+	l := &e.life
+	if l.ended != nil {
+		return
+	}
+	if timeout > 0 {
+		l.stopTimers = append(l.stopTimers, e.ref.After(timeout, abort{context.DeadlineExceeded}))
+	}
+	if l.shuttingDown {
+		return
+	}
+	l.shuttingDown = true
+	closed := e.wrap(hwio.ErrClosed)
+	if l.first == nil {
+		l.first = closed
+	}
+	e.flows[proto.Tags].refusal = closed
+	e.postSignal(proto.KindClosing, 0, 0)
+	for _, in := range byID(e.inbound) {
+		if in.arrival.origin.space == proto.Tags && !in.arrival.origin.isMatched(in) {
+			e.refuse(in, proto.Dropped, "")
+		}
+	}
+}
+
+func (e *Endpoint) onClosing() {
+	l := &e.life
+	closed := e.wrap(hwio.ErrPeerClosed)
+	if l.first == nil {
+		l.first = closed
+	}
+	l.peerClosing = true
+	e.refuseSends(&e.flows[proto.Tags], closed)
+}
+
+func (e *Endpoint) onBye() error {
+	if !e.life.peerClosing && !e.life.byePosted {
+		return proto.Violation("goodbye from a peer that was not closing")
+	}
+	e.life.byeReceived = true
+	return nil
+}
+
+// busy reports whether anything is under way that a clean close waits for.
+func (e *Endpoint) busy() bool { return e.pending.Load() > 0 || len(e.inbound) > 0 }
+
+// advanceClose takes the next step towards the end, if it is time.
+func (e *Endpoint) advanceClose() {
+	l := &e.life
+	if l.ended == nil && !l.byePosted && (l.shuttingDown || l.byeReceived) && !e.busy() {
+		l.byePosted = true
+		for i := range e.flows {
+			e.refuseSends(&e.flows[i], l.first)
+		}
+		e.post(&lane.Packet{Frame: hwio.Frame{Header: hwio.Header{Kind: proto.KindBye}}, Sender: (*bye)(e)})
+	}
+	if l.byeSent && l.byeReceived {
+		e.end(l.first, nil)
+	}
+	if l.ended == nil || l.lanes > 0 || l.done {
+		return
+	}
+	if !l.swept {
+		l.swept = true
+		e.sweep()
+	}
+	if len(e.outbound) == 0 && len(e.inbound) == 0 {
+		e.finish()
+	}
+}
+
+// bye is the sender of the Bye frame.
+type bye Endpoint
+
+func (b *bye) Returned(sent bool) {
+	b.life.byeSent = sent
+	b.ref.Tell(reconsider{})
+}
+
+// lose ends the endpoint because the peer or the connection has failed.
+func (e *Endpoint) lose(cause error) {
+	l := &e.life
+	switch {
+	case l.ended != nil:
+	case l.byeReceived && !l.deaf && len(e.inbound) == 0:
+		e.end(l.first, nil) // the peer had finished, and only did not wait for our goodbye
+	default:
+		err := e.lostError(cause)
+		e.log.Warn("peer lost", "error", cause)
+		e.end(err, err)
+	}
+}
+
+// abort ends the endpoint without waiting any longer for a clean close.
+func (e *Endpoint) abort(cause error) {
+	e.end(e.wrap(hwio.ErrClosed), e.wrap(fmt.Errorf("closed before everything was delivered: %w", cause)))
+}
+
+func (e *Endpoint) end(ended, result error) {
+	l := &e.life
+	if l.ended != nil {
+		return
+	}
+	l.ended, l.result = ended, result
+	for _, stop := range l.stopTimers {
+		stop()
+	}
+	for i := range e.flows {
+		e.refuseSends(&e.flows[i], ended)
+	}
+	for _, l := range e.lanes {
+		if l != nil {
+			l.Close()
+		}
+	}
+}
+
+// sweep fails the transfers that are left when the lanes have stopped.
+func (e *Endpoint) sweep() {
+	for _, o := range byID(e.outbound) {
+		o.abandon(e.life.ended)
+	}
+	for _, in := range byID(e.inbound) {
+		in.interrupt(e.life.ended)
+	}
+}
+
+func (e *Endpoint) finish() {
+	e.life.done = true
+	for i := range e.origins {
+		e.origins[i].disconnect(e.life.ended)
+	}
+	e.watcher.Release()
+	e.sends.trim()
+	e.session.Forget()
+	e.log.Info("disconnected", "reason", e.life.ended)
+	close(e.done)
+	e.group.Fed()
+	e.worker.ref.Tell(Ended{e})
+	e.ref.Stop()
+}
+
+// byID lists transfers oldest first, so that they end in a repeatable order.
+func byID[T any](transfers map[uint64]T) []T {
+	list := make([]T, 0, len(transfers))
+	for _, id := range slices.Sorted(maps.Keys(transfers)) {
+		list = append(list, transfers[id])
+	}
+	return list
+}

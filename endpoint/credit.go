@@ -1,0 +1,89 @@
+package endpoint
+
+import (
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// The receiver's side of credit. A sender that has run out says so, and gets:
+//
+//   - more credit, if its window can grow or has been consumed;
+//   - otherwise a Want, as soon as some receive could take a message of its, so
+//     that a full budget cannot hide that message.
+
+// regrant asks an endpoint to look at an origin's credit.
+type regrant struct{ origin *origin }
+
+// consume frees credit. The matcher's lock is held.
+func (o *origin) consume(credit int) {
+	o.window.Consume(credit)
+	if o.window.Due() {
+		o.nudge()
+	}
+}
+
+func (o *origin) nudge() {
+	if !o.nudged && !o.disconnected {
+		o.nudged = true
+		o.matcher.tell(o.ep, regrant{o})
+	}
+}
+
+// grantFirstCredit also tells the peer that this endpoint is running.
+func (e *Endpoint) grantFirstCredit() {
+	o := &e.origins[proto.Tags]
+	o.matcher.mu.Lock()
+	o.window.Grow()
+	total := o.window.Grant()
+	o.matcher.unlock()
+	e.postSignal(proto.KindCredit, o.space, total)
+}
+
+// onReceiverCredit handles the credit frames that a receiver gets.
+func (e *Endpoint) onReceiverCredit(h hwio.Header) error {
+	space, err := proto.SpaceOf(h)
+	if err != nil {
+		return err
+	}
+	o := &e.origins[space]
+	o.matcher.mu.Lock()
+	defer o.matcher.unlock()
+	switch {
+	case h.Kind == proto.KindReturn:
+		return o.window.Return(h.A)
+	case h.A > o.window.Granted():
+		o.need = h.A
+		o.window.Grow()
+		o.nudge()
+	}
+	return nil
+}
+
+func (e *Endpoint) regrant(o *origin) {
+	if kind, total := o.decideCredit(); kind != 0 {
+		e.postSignal(kind, o.space, total)
+	}
+}
+
+// decideCredit returns the kind of frame that the sender should get, if any.
+func (o *origin) decideCredit() (kind uint8, total uint64) {
+	m, w := o.matcher, &o.window
+	m.mu.Lock()
+	defer m.unlock()
+	starved := o.need != 0 && !o.disconnected
+	wanted := starved && o.accepted && (o.wanted || m.queues.Wanted(&o.lists))
+	o.nudged, o.wanted = false, false
+	m.starved.Remove(&o.starvedLink)
+
+	switch {
+	case w.Due() || wanted && w.Grantable() >= o.need:
+		o.need = 0 // a sender that is still short says so again
+		return proto.KindCredit, w.Grant()
+	case wanted:
+		o.need = 0
+		return proto.KindWant, 0
+	case starved:
+		m.starved.Push(&o.starvedLink)
+	}
+	return 0, 0
+}

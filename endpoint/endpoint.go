@@ -1,0 +1,108 @@
+package endpoint
+
+import (
+	"log/slog"
+	"slices"
+	"sync/atomic"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/config"
+	"github.com/tagwire/tagwire/internal/connect"
+	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// Endpoint is a connection to one peer. Every method is safe from any goroutine.
+// Its receiving methods, which take only this peer's messages, are those of
+// [Receiver].
+type Endpoint struct {
+	receiver
+
+	// These never change.
+	worker  *Worker
+	cfg     *config.Config
+	memory  *memh.Table
+	session *connect.Session
+	name    string // the peer, for errors
+	log     *slog.Logger
+	ref     *actors.Ref
+	cq      *actors.CQ
+	layout  []LaneInfo
+	origins [proto.Spaces]origin // each guarded by its matcher
+
+	pending atomic.Int32  // sends that have not resolved
+	room    chan struct{} // signalled when pending falls below maxPending
+	watcher actors.Watcher
+	ready   chan struct{} // closed once the peer's endpoint has spoken
+	done    chan struct{} // closed after life.result is final
+
+	// The endpoint's turn owns the rest.
+	shared    lane.Shared
+	lanes     []*lane.Lane // a reader is nil until its first use
+	protocols protocols
+	flows     [proto.Spaces]flow
+	sends     sendPool
+	outbound  map[uint64]*outbound
+	inbound   map[uint64]*inbound
+	transfers uint64 // the last id used
+	stages    int    // staging buffers held for incoming parts
+	life      life
+	counters  counters
+}
+
+// receiver lets a struct embed a Receiver without exporting a field.
+type receiver = Receiver
+
+// Info describes a message that was sent or received.
+type Info struct {
+	Tag  uint64
+	Len  int       // of the whole payload, even if it was truncated
+	From *Endpoint // the endpoint that it crossed
+}
+
+// Peer describes the worker at the other end of an endpoint.
+type Peer = connect.Peer
+
+// Refusal is a transport that an endpoint does not use, and why.
+type Refusal = connect.Refusal
+
+// LaneInfo describes one lane of an endpoint.
+type LaneInfo struct {
+	Transport string
+	Device    string
+	// Reader says that the lane has no connection of its own. It copies part of
+	// each large message from shared memory, on another core.
+	Reader bool
+}
+
+// Peer returns who is at the other end.
+func (e *Endpoint) Peer() Peer { return e.session.Peer }
+
+// Lanes describes the lanes that the endpoint connected. The first carries small
+// messages, and large ones are spread over all.
+func (e *Endpoint) Lanes() []LaneInfo { return slices.Clone(e.layout) }
+
+// Refused lists the transports that the endpoint does not use, with the reasons.
+func (e *Endpoint) Refused() []Refusal { return slices.Clone(e.session.Refused) }
+
+// String names the peer.
+func (e *Endpoint) String() string { return e.name }
+
+// question is a function to run under the endpoint's turn, even after its end.
+type question struct {
+	ask      func()
+	answered chan struct{}
+}
+
+func (q question) Undelivered() {
+	defer close(q.answered)
+	q.ask()
+}
+
+// ask runs f under the turn and waits for it.
+func (e *Endpoint) ask(f func()) {
+	q := question{f, make(chan struct{})}
+	e.ref.Tell(q)
+	<-q.answered
+}

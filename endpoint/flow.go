@@ -1,0 +1,198 @@
+package endpoint
+
+import (
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// pollEvery is how many sends in a row may finish at once before one of them
+// polls, so that a sender that never waits still sees its credit arrive.
+const pollEvery = 64
+
+// flow is the sending side of one space: its order and its credit.
+type flow struct {
+	space   proto.Space
+	queue   fifo.Queue[*sendOp] // not yet given to the lane
+	started uint64              // sends ever queued
+	refusal error               // why no send may start, once none may
+
+	granted, spent uint64 // credit, in totals; spent <= granted
+	asked          uint64 // the total that the peer knows we wait for
+	wanted         uint64 // sends up to this number are announced if they lack credit
+
+	announced int  // weight; at most proto.MaxAnnounced
+	stalled   bool // at that limit
+	unpolled  int  // see pollEvery
+}
+
+func (f *flow) affords(credit int) bool { return uint64(credit) <= f.granted-f.spent }
+
+// trySend is the fast path: a small tagged message, straight into the transport.
+// If it fails, the caller must start the same message at once.
+func (e *Endpoint) trySend(tag uint64, data []byte) bool {
+	f := &e.flows[proto.Tags]
+	credit := proto.CreditFor(len(data))
+	if len(data) > e.protocols.alwaysEager || f.queue.Len() > 0 || f.refusal != nil || !f.affords(credit) ||
+		!e.lanes[0].TryPost(hwio.Header{Kind: proto.KindEager, A: tag}, data) {
+		return false
+	}
+	f.spent += uint64(credit)
+	e.counters.sent[proto.Eager].add(len(data))
+	if f.unpolled++; f.unpolled == pollEvery {
+		f.unpolled = 0
+		e.cq.Poll()
+	}
+	return true
+}
+
+// start takes in a send. Burst lets it wait for others to share its system call.
+func (e *Endpoint) start(op *sendOp, burst bool) {
+	f := &e.flows[op.space]
+	if op.cause == nil {
+		op.cause = f.refusal
+	}
+	if op.cause != nil {
+		e.finishSend(op, op.cause)
+		return
+	}
+	f.started++
+	op.number = f.started
+	if f.queue.Len() > 0 || !e.dispatch(f, op, burst) {
+		op.link.Item = op
+		f.queue.Push(&op.link)
+	}
+}
+
+// pump dispatches queued sends, in order, until one must wait.
+func (e *Endpoint) pump(f *flow) {
+	for f.queue.Len() > 0 && e.life.ended == nil {
+		op := f.queue.Front().Item
+		if !e.mayDispatch(f, op) {
+			return
+		}
+		f.queue.Pop()
+		e.dispatch(f, op, false)
+	}
+	e.postFinIfDue()
+}
+
+// isEager reports whether op goes whole, if it has the credit.
+func (e *Endpoint) isEager(op *sendOp) bool {
+	n := len(op.meta) + op.source.Len()
+	if n <= e.protocols.alwaysEager && !op.sync && op.source.Kind == hwio.Host {
+		return true
+	}
+	return n <= e.table(sortOf(&op.source, op.sync)).EagerLimit()
+}
+
+func (op *sendOp) eagerCredit() int { return proto.CreditFor(len(op.meta) + op.source.Len()) }
+
+// mayDispatch reports whether op can go now. If not, it sees that something will
+// pump the flow again.
+func (e *Endpoint) mayDispatch(f *flow, op *sendOp) bool {
+	if e.isEager(op) {
+		credit := op.eagerCredit()
+		if f.affords(credit) {
+			return true
+		}
+		if op.number > f.wanted {
+			e.starve(f, credit)
+			return false
+		}
+	}
+	fits := f.announced+proto.Weight(len(op.meta)) <= proto.MaxAnnounced
+	if !fits && !f.stalled {
+		e.counters.announceStalls++
+		e.log.Warn("sends stalled: the peer has matched none of the messages announced to it", "limit", proto.MaxAnnounced)
+	}
+	f.stalled = !fits
+	return fits
+}
+
+// dispatch gives op to the lane, whole or as an announcement, if it may go.
+func (e *Endpoint) dispatch(f *flow, op *sendOp, burst bool) bool {
+	if credit := op.eagerCredit(); f.affords(credit) && e.isEager(op) {
+		e.sendEager(f, op, credit, burst)
+		return true
+	}
+	if !e.mayDispatch(f, op) {
+		return false
+	}
+	e.announce(f, op)
+	return true
+}
+
+func (e *Endpoint) sendEager(f *flow, op *sendOp, credit int, burst bool) {
+	p := &op.packet
+	p.Header = hwio.Header{Kind: proto.KindEager, Code: uint16(f.space), A: op.tag, Aux: uint32(len(op.meta))}
+	p.Payload, p.Sender = op.source.Bytes, op
+	if op.framed {
+		p.Header.Flags = proto.FlagFramed
+	}
+	if len(op.meta) > 0 || op.source.Gathered() {
+		p.Payload = make([]byte, len(op.meta)+op.source.Len())
+		n := copy(p.Payload, op.meta)
+		_ = op.source.CopyOut(p.Payload[n:], 0) // eager memory is host memory, and cannot fail
+	}
+	op.credit = credit
+	f.spent += uint64(credit)
+	if burst {
+		e.lanes[0].Cork(p)
+	} else {
+		e.lanes[0].Post(p)
+	}
+}
+
+// starve tells the peer, once, that the next message needs more credit.
+func (e *Endpoint) starve(f *flow, credit int) {
+	if need := f.spent + uint64(credit); need != f.asked {
+		f.asked = need
+		e.counters.creditStalls++
+		e.postSignal(proto.KindStarved, f.space, need)
+	}
+}
+
+// onSenderCredit handles the credit frames that a sender gets.
+func (e *Endpoint) onSenderCredit(h hwio.Header) error {
+	space, err := proto.SpaceOf(h)
+	if err != nil {
+		return err
+	}
+	f := &e.flows[space]
+	switch {
+	case h.Kind == proto.KindWant:
+		f.wanted = f.started
+	case h.A < f.granted:
+		return proto.Violation("credit fell from %d to %d", f.granted, h.A)
+	default:
+		f.granted = h.A
+	}
+	f.asked = 0 // either frame answers the last request
+	e.pump(f)
+	if !e.life.heard {
+		e.life.heard = true
+		close(e.ready)
+		e.group.Fed()
+	}
+	return nil
+}
+
+// returnCredit gives back what has grown beyond the first grant, so that the
+// peer's budget can serve its busy senders.
+func (e *Endpoint) returnCredit(f *flow) {
+	if unused := f.granted - f.spent; unused > proto.InitialCredit && f.queue.Len() == 0 {
+		f.spent += unused - proto.InitialCredit
+		e.postSignal(proto.KindReturn, f.space, unused-proto.InitialCredit)
+	}
+}
+
+// refuseSends fails the sends that have not been dispatched, and all later ones.
+func (e *Endpoint) refuseSends(f *flow, err error) {
+	if f.refusal == nil {
+		f.refusal = err
+	}
+	for f.queue.Len() > 0 {
+		e.finishSend(f.queue.Pop(), err)
+	}
+}

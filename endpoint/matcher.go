@@ -1,0 +1,188 @@
+package endpoint
+
+import (
+	"sync"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// matcher holds a worker's match queues for one space. It has a lock, not a
+// turn, because receives and messages reach it from every CQ and every caller,
+// and a hop through a mailbox would cost more than the match.
+type matcher struct {
+	// These never change.
+	memory     *memh.Table
+	budget     *proto.Budget
+	maxMessage int
+	watcher    actors.Watcher
+
+	mu      sync.Mutex
+	queues  proto.Queues[*recvOp, *arrival]
+	origins fifo.Queue[*origin] // accepted, and either connected or with messages left
+	starved fifo.Queue[*origin] // wait for credit, and for a receive to want them
+	intakes fifo.Queue[*intake] // that take from any peer
+	closed  error
+
+	futures actors.Slab[Info]
+	spare   []*recvOp
+	outbox  []letter // to be sent by unlock
+}
+
+// letter is a message for an endpoint.
+type letter struct {
+	to      *actors.Ref
+	message any
+}
+
+// tell sends e a message once the lock is released.
+func (m *matcher) tell(e *Endpoint, message any) {
+	m.outbox = append(m.outbox, letter{e.ref, message})
+}
+
+func (m *matcher) unlock() {
+	if len(m.outbox) == 0 {
+		m.mu.Unlock()
+		return
+	}
+	var few [4]letter
+	letters := append(few[:0], m.outbox...)
+	clear(m.outbox)
+	m.outbox = m.outbox[:0]
+	m.mu.Unlock()
+	for _, l := range letters {
+		l.to.Tell(l.message)
+	}
+}
+
+// offer gives a message to the oldest receive that takes it, or else keeps it at
+// the place that it has been given.
+func (m *matcher) offer(a *arrival) {
+	var few [2]*recvOp
+	standing := few[:0] // taken out of the queue, to see the receives behind them
+	for taken := false; !taken; {
+		p := m.queues.FindPosted(a.node.From, a.node.Tag)
+		if p == nil {
+			m.queues.Restore(&a.node)
+			break
+		}
+		m.queues.Unpost(p)
+		if op := p.Owner; op.standing != nil {
+			standing = append(standing, op)
+			taken = op.standing.offer(a)
+		} else {
+			taken = m.give(op, a)
+		}
+	}
+	for _, op := range standing {
+		op.standing.resume()
+	}
+}
+
+// seek gives a receive the oldest message that it takes, or else posts it at the
+// place that it has been given.
+func (m *matcher) seek(op *recvOp) {
+	if err := m.closedFor(op.from); err != nil {
+		m.finish(op, Info{}, err)
+	} else if a := m.find(op.from, op.node.Match); a != nil {
+		m.give(op, a)
+	} else if op.from != nil && op.from.ended != nil {
+		m.finish(op, Info{}, op.from.ended)
+	} else {
+		m.repost(op)
+	}
+}
+
+// find returns the oldest kept message from a peer, or from any if from is nil.
+func (m *matcher) find(from *origin, match proto.Match) *arrival {
+	if node := m.queues.FindArrived(from.listsOrNil(), match); node != nil {
+		return node.Owner
+	}
+	return nil
+}
+
+// closedFor returns why this side no longer receives from a peer, or nil.
+func (m *matcher) closedFor(from *origin) error {
+	if from != nil && from.closed != nil {
+		return from.closed
+	}
+	return m.closed
+}
+
+func (m *matcher) repost(op *recvOp) {
+	m.queues.Repost(&op.node)
+	if m.starved.Len() > 0 {
+		m.want(op.from)
+	}
+}
+
+// want reacts to a receive that found nothing: its message may be stuck at a
+// sender that is out of credit.
+func (m *matcher) want(from *origin) {
+	if from != nil {
+		if m.starved.Remove(&from.starvedLink) {
+			from.wanted = true
+			from.nudge()
+		}
+		return
+	}
+	for m.starved.Len() > 0 {
+		m.want(m.starved.Front().Item)
+	}
+}
+
+// take removes a message from the matcher's keeping, and frees its credit.
+func (m *matcher) take(a *arrival) {
+	m.queues.Remove(&a.node)
+	a.origin.consume(a.credit)
+	a.credit = 0
+	if a.origin.disconnected {
+		a.origin.forgetIfEmpty()
+	}
+}
+
+// drop discards a message. Its sender, if it is waiting, hears that status.
+func (m *matcher) drop(a *arrival, status proto.Status, reason string) {
+	m.take(a)
+	if a.inbound != nil {
+		m.tell(a.origin.ep, refusal{a.inbound, status, reason})
+	} else {
+		a.recycle()
+	}
+}
+
+// close fails every receive, now and later, and drops every message.
+func (m *matcher) close() {
+	m.mu.Lock()
+	defer m.unlock()
+	m.closed = errWorkerClosed
+	m.failPosted(nil, m.closed)
+	for _, o := range items(&m.origins) {
+		o.dropAll()
+		settleAll(&o.intakes)
+	}
+	settleAll(&m.intakes)
+	m.watcher.Release()
+	m.spare, m.futures = nil, actors.Slab[Info]{}
+}
+
+// failPosted fails the receives that name a peer, or all if from is nil.
+func (m *matcher) failPosted(from *origin, err error) {
+	for p := range m.queues.AllPosted(from.listsOrNil()) {
+		if op := p.Owner; op.intake == nil {
+			m.queues.Unpost(p)
+			m.finish(op, Info{}, err)
+		}
+	}
+}
+
+// items copies a queue, for a loop that may change it.
+func items[T any](q *fifo.Queue[T]) []T {
+	list := make([]T, 0, q.Len())
+	for link := q.Front(); link != nil; link = link.Next() {
+		list = append(list, link.Item)
+	}
+	return list
+}

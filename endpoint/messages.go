@@ -1,0 +1,109 @@
+package endpoint
+
+import (
+	"context"
+	"iter"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// Messages yields matching messages, in buffers of the library's, and ends when
+// an Inbox would. A clean end yields no error; any other is yielded last.
+//
+// It takes a message only while the loop waits for one, so the loop's body can
+// receive too, and breaking out loses nothing.
+func (r *Receiver) Messages(ctx context.Context, match proto.Match, opts ...InboxOption) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		p := &puller{receiver: r}
+		r.matcher.mu.Lock()
+		p.open(r, match, p, opts)
+		r.matcher.unlock()
+		defer p.abandon()
+
+		for {
+			m, err := p.pull(ctx, r.check(ctx, match))
+			if err != nil {
+				if err = unlessClean(err); err != nil {
+					yield(Message{}, err)
+				}
+				return
+			}
+			if !yield(m, nil) {
+				return
+			}
+		}
+	}
+}
+
+var pulls actors.Recycler[Message]
+
+// puller is the outlet of Messages. It has room only while the loop waits, and a
+// large message that lands at another time goes back to its place in the queue.
+// The matcher's lock guards it.
+type puller struct {
+	intake
+	receiver  *Receiver
+	promise   actors.Promise[Message]
+	pulling   bool // promise is bound
+	abandoned bool // the loop is over, and only waits for the intake to be
+}
+
+// pull waits for the next message, or with a cause, for the end.
+func (p *puller) pull(ctx context.Context, cause error) (Message, error) {
+	m := p.receiver.matcher
+	m.mu.Lock()
+	if p.over {
+		defer m.unlock()
+		return Message{}, p.cause
+	}
+	f := pulls.Get()
+	p.promise.Bind(f, p.receiver.group, p)
+	p.pulling = true
+	if p.cause == nil {
+		p.cause = cause
+	}
+	m.queues.Unpost(&p.op.node)
+	m.queues.NumberPosted(&p.op.node)
+	p.seek()
+	m.unlock()
+	return pulls.Await(ctx, f)
+}
+
+func (p *puller) abandon() {
+	m := p.receiver.matcher
+	m.mu.Lock()
+	p.abandoned = true
+	m.unlock()
+	_, _ = p.pull(context.Background(), errCleanEnd) // the loop wants no more results
+}
+
+// Cancel implements actors.Canceler.
+func (p *puller) Cancel(t actors.Ticket, cause error) {
+	r := p.receiver
+	r.matcher.mu.Lock()
+	defer r.matcher.unlock()
+	if p.promise.Holds(t) {
+		p.stop(r.from.wrap(cause))
+	}
+}
+
+func (p *puller) hasRoom(int) bool { return p.pulling && !p.abandoned }
+
+func (p *puller) push(m Message) bool {
+	if !p.hasRoom(0) {
+		return false
+	}
+	p.pulling = false
+	p.promise.Resolve(m, nil)
+	return true
+}
+
+func (*puller) awaitRoom() {} // the next pull seeks
+
+func (p *puller) close(err error) {
+	if p.pulling {
+		p.pulling = false
+		p.promise.Resolve(Message{}, err)
+	}
+}

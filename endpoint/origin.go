@@ -1,0 +1,229 @@
+package endpoint
+
+import (
+	"errors"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// origin is one peer's standing with one matcher. Methods that the endpoint or a
+// caller uses take the matcher's lock; the others need it held.
+type origin struct {
+	// These never change.
+	ep      *Endpoint
+	matcher *matcher
+	space   proto.Space
+
+	announced int // the endpoint's turn owns this; at most proto.MaxAnnounced
+
+	// The matcher's lock guards the rest.
+	lists   proto.Origin[*recvOp, *arrival]
+	link    fifo.Link[*origin] // in matcher.origins
+	intakes fifo.Queue[*intake]
+
+	accepted     bool
+	held         fifo.Queue[*arrival] // arrived before Accept
+	ended        error                // no more will arrive; receives get this after the last
+	disconnected bool
+	closed       error // this side wants no more
+
+	window      proto.Window
+	need        uint64             // the grant that a starved sender waits for, or 0
+	starvedLink fifo.Link[*origin] // in matcher.starved
+	wanted      bool               // a receive found nothing while it was starved
+	nudged      bool               // a regrant is on its way to the endpoint
+}
+
+func (o *origin) init(e *Endpoint, space proto.Space, m *matcher) {
+	o.ep, o.space, o.matcher = e, space, m
+	o.link.Item, o.starvedLink.Item = o, o
+	o.window.Budget = m.budget
+}
+
+func (o *origin) listsOrNil() *proto.Origin[*recvOp, *arrival] {
+	if o == nil {
+		return nil
+	}
+	return &o.lists
+}
+
+// deliver takes in an eager message.
+func (o *origin) deliver(h hwio.Header, payload []byte) error {
+	m, credit := o.matcher, proto.CreditFor(len(payload))
+	m.mu.Lock()
+	defer m.unlock()
+	if err := o.window.Charge(credit); err != nil {
+		return err
+	}
+	// The usual case: a plain message for a waiting buffer needs no copy of ours.
+	if h.Aux == 0 && h.Flags == 0 && o.accepted && o.ended == nil && o.closed == nil {
+		if p := m.queues.FindPosted(&o.lists, h.A); p != nil && p.Owner.mode == intoBuffer {
+			m.queues.Unpost(p)
+			o.consume(credit)
+			m.fill(p.Owner, Info{h.A, len(payload), o.ep}, payload)
+			return nil
+		}
+	}
+	a, err := o.copyArrival(h, payload)
+	if err != nil || !o.admit(a, credit) {
+		o.consume(credit)
+	}
+	return err
+}
+
+// announce takes in an announced message, unless this side has closed.
+func (o *origin) announce(a *arrival) bool {
+	o.matcher.mu.Lock()
+	defer o.matcher.unlock()
+	return o.admit(a, 0)
+}
+
+func (o *origin) admit(a *arrival, credit int) bool {
+	m := o.matcher
+	if m.closedFor(o) != nil {
+		return false
+	}
+	a.credit = credit
+	if o.accepted {
+		m.queues.NumberArrived(&a.node)
+		m.offer(a)
+	} else {
+		a.held.Item = a
+		o.held.Push(&a.held)
+	}
+	return true
+}
+
+// accept lets the peer's messages match.
+func (o *origin) accept() {
+	m := o.matcher
+	m.mu.Lock()
+	defer m.unlock()
+	o.accepted = true
+	m.origins.Push(&o.link)
+	disconnected := o.disconnected
+	o.disconnected = false // so that it is not forgotten halfway
+	for o.held.Len() > 0 {
+		if a := o.held.Pop(); !o.admit(a, a.credit) {
+			m.drop(a, proto.Dropped, "")
+		}
+	}
+	o.disconnected = disconnected
+	if o.ended != nil {
+		o.reportEnd()
+	}
+	if o.need != 0 {
+		o.nudge()
+	}
+	o.forgetIfEmpty()
+}
+
+// isMatched reports whether a receive has in.
+func (o *origin) isMatched(in *inbound) bool {
+	o.matcher.mu.Lock()
+	defer o.matcher.unlock()
+	return in.recv != nil
+}
+
+// conclude ends an announced message with err, and deals with its receive.
+func (o *origin) conclude(in *inbound, err error) {
+	m, a := o.matcher, &in.arrival
+	m.mu.Lock()
+	defer m.unlock()
+	withdrawn := errors.Is(err, hwio.ErrWithdrawn)
+	if in.gone = err; withdrawn {
+		in.gone = o.ep.wrap(err)
+	}
+	if o.ended != nil && errors.Is(err, hwio.ErrPeerLost) {
+		o.ended = err // the peer's last messages will not all come after all
+	}
+	o.held.Remove(&a.held)
+	op := in.recv
+	switch {
+	case op == nil:
+		if a.node.Queued() {
+			m.queues.Remove(&a.node)
+			o.reviseIntakes()
+		}
+	case op.intake != nil:
+		op.intake.received(op, a, err)
+	case !withdrawn || op.mode == intoClaimed:
+		m.finish(op, a.info(), in.gone)
+	case op.cause != nil:
+		m.finish(op, Info{}, op.cause)
+	default:
+		m.seek(op)
+	}
+}
+
+// end notes that no more messages will come.
+func (o *origin) end(err error) {
+	o.matcher.mu.Lock()
+	defer o.matcher.unlock()
+	o.endLocked(err)
+}
+
+func (o *origin) endLocked(err error) {
+	if o.ended != nil {
+		return
+	}
+	o.ended = err
+	o.matcher.failPosted(o, err)
+	if o.accepted {
+		o.reportEnd()
+	}
+}
+
+func (o *origin) reportEnd() {
+	for link := o.matcher.intakes.Front(); link != nil; link = link.Next() {
+		link.Item.noteEnd(o)
+	}
+	o.reviseIntakes()
+}
+
+func (o *origin) reviseIntakes() {
+	settleAll(&o.intakes)
+	settleAll(&o.matcher.intakes)
+}
+
+// disconnect ends the origin for good. Its messages stay receivable.
+func (o *origin) disconnect(err error) {
+	o.matcher.mu.Lock()
+	defer o.matcher.unlock()
+	o.endLocked(err)
+	o.disconnected = true
+	o.window.Close()
+	o.matcher.starved.Remove(&o.starvedLink)
+	o.forgetIfEmpty()
+}
+
+// close fails the peer's receives, now and later, and drops its messages.
+func (o *origin) close(err error) {
+	o.matcher.mu.Lock()
+	defer o.matcher.unlock()
+	if o.closed != nil {
+		return
+	}
+	o.closed = err
+	o.matcher.failPosted(o, err)
+	o.dropAll()
+	o.reviseIntakes()
+}
+
+func (o *origin) dropAll() {
+	m := o.matcher
+	for o.held.Len() > 0 {
+		m.drop(o.held.Pop(), proto.Dropped, "")
+	}
+	for node := range m.queues.AllArrived(&o.lists) {
+		m.drop(node.Owner, proto.Dropped, "")
+	}
+}
+
+func (o *origin) forgetIfEmpty() {
+	if m := o.matcher; o.disconnected && o.intakes.Len() == 0 && m.queues.OldestArrived(&o.lists) == nil {
+		m.origins.Remove(&o.link)
+	}
+}

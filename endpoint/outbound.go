@@ -1,0 +1,270 @@
+package endpoint
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// maxActiveParts bounds a send's puts in the lanes' hands. It exceeds
+// proto.MaxParts because the peer can hear of a put's end before this actor does.
+const maxActiveParts = proto.MaxParts * (proto.MaxLanes + 1)
+
+// outbound is the sender's side of a rendezvous:
+//
+//	RTS -> the peer gets the payload -> ATS
+//	   \-> RTR, for each part -> the lanes put it -> (ATS, if the peer asked to confirm)
+//
+// It commits when the peer claims its loan, when the peer says that its RDMA
+// read is over, or when the last ATP leaves. Until then it can be withdrawn.
+type outbound struct {
+	ep     *Endpoint
+	op     *sendOp
+	id     uint64
+	scheme proto.Scheme // Get until an RTR comes
+	put    proto.Scheme // how to answer an RTR
+	weight int          // in flow.announced, until the peer has matched
+
+	rts      lane.Packet
+	rtsBytes [8 + hwio.MaxTicket]byte
+	loan     hwio.Loan
+	windows  []hwio.Window
+
+	asked         int  // bytes, by the RTRs so far
+	allAsked      bool // no RTR is to come
+	confirm       bool
+	active        []*lane.Transfer
+	registrations []hwio.Registration
+	unregistered  bool // registration was tried, and refused
+
+	spoilt    bool  // a put ended early, so the message cannot arrive
+	ending    bool  // it ends as soon as the lanes let go
+	verdict   error // with this, unless it commits and the verdict is not final
+	final     bool
+	withdrawn proto.Status // what to tell the peer, if not Done
+}
+
+// announce starts a rendezvous.
+func (e *Endpoint) announce(f *flow, op *sendOp) {
+	size := op.source.Len()
+	row := e.table(sortOf(&op.source, op.sync)).Lookup(size)
+	e.transfers++
+	o := &outbound{ep: e, op: op, id: e.transfers, scheme: proto.Get, put: row.Fallback, weight: proto.Weight(len(op.meta))}
+	rts := proto.RTS{Space: f.space, Tag: op.tag, Transfer: o.id, Size: size, Framed: op.framed, Meta: op.meta}
+	if row.Scheme == proto.Get && size > 0 {
+		o.offer(&rts)
+	}
+	op.outbound, e.outbound[o.id] = o, o
+	f.announced += o.weight
+	o.rts.Frame = rts.Frame(o.rtsBytes[:0])
+	e.trace("RTS", o.id, size)
+	e.post(&o.rts)
+}
+
+// offer lets the peer read the payload. If it cannot, the peer will send an RTR.
+func (o *outbound) offer(rts *proto.RTS) {
+	e, memory := o.ep, o.op.source.Memory
+	var err error
+	if lender := e.protocols.lender; lender == nil {
+		o.windows, rts.Keys = e.expose(memory, hwio.ReadOnly)
+	} else if o.loan, err = lender.Lend(memory); err == nil {
+		rts.Ticket = o.loan.Ticket()
+	} else {
+		e.log.Debug("cannot lend a payload; putting it", "error", err)
+		e.reviseProtocols()
+	}
+}
+
+// closeOffer takes the peer's access away, and reports whether it had committed.
+func (o *outbound) closeOffer() (committed bool) {
+	if o.loan != nil {
+		committed = o.loan.Recall()
+	}
+	o.ep.revoke(o.windows)
+	o.loan, o.windows = nil, nil
+	return committed
+}
+
+// unannounce frees the announcement's place for the next.
+func (o *outbound) unannounce(f *flow) {
+	f.announced -= o.weight
+	o.weight = 0
+	if f.stalled {
+		o.ep.pump(f)
+	}
+}
+
+func (e *Endpoint) onRTR(h hwio.Header, payload []byte) error {
+	rtr, err := proto.ParseRTR(h, payload)
+	o := e.outbound[rtr.Transfer]
+	if err != nil || o == nil || o.ending || e.life.ended != nil {
+		return err
+	}
+	size := o.op.source.Len()
+	if o.allAsked || rtr.Offset != o.asked || rtr.Len > size-o.asked || len(o.active) == maxActiveParts {
+		return proto.Violation("RTR for %d bytes at %d, with %d of %d asked for", rtr.Len, rtr.Offset, o.asked, size)
+	}
+	if o.loan != nil {
+		e.reviseProtocols() // the peer may have been refused its read
+	}
+	o.closeOffer()
+	if o.op.cause != nil { // the round trip of cancel is over: the peer is not reading
+		o.end(o.op.cause, proto.Done)
+		return nil
+	}
+	o.asked += rtr.Len
+	o.allAsked, o.confirm = o.asked == size || rtr.Len == 0, rtr.Confirm
+	o.startPut(&rtr)
+	o.unannounce(&e.flows[o.op.space])
+	return nil
+}
+
+func (o *outbound) startPut(rtr *proto.RTR) {
+	e, source := o.ep, &o.op.source
+	t := &lane.Transfer{
+		ID: lane.PartID{Transfer: o.id, Part: rtr.Part}, Scheme: o.put,
+		Source: source, Offset: rtr.Offset, Keys: rtr.Keys, Lanes: e.carriers(), Owner: o,
+		Shares: proto.PlanPut(nil, rtr.Offset, rtr.Len, e.protocols.lanes),
+	}
+	oneSided := e.protocols.rdma != nil && len(rtr.Keys) == len(t.Lanes) && t.Scheme != proto.Fragments
+	if t.Scheme == proto.Put && oneSided && o.register() {
+		t.Registrations = o.registrations
+	}
+	isHost := source.Gathered() || source.Kind == hwio.Host || source.Kind == ""
+	if t.Scheme == proto.Put && t.Registrations == nil && (!isHost || o.unregistered) {
+		t.Scheme = proto.Pipeline
+	}
+	if rtr.Len == 0 && t.Scheme != proto.Fragments {
+		t.Scheme = proto.Put // there is nothing to stage
+	}
+	if t.Scheme == proto.Put || t.Scheme == proto.Staged {
+		t.Fenced = proto.Fenced(t.Shares, e.protocols.lanes, oneSided, e.cfg.ForceFlush)
+	}
+	o.scheme, o.active = t.Scheme, append(o.active, t)
+	t.Put()
+}
+
+// register pins the payload for RDMA writes, once, and reports whether it is.
+func (o *outbound) register() bool {
+	source := &o.op.source
+	if o.registrations == nil && !o.unregistered && !source.Gathered() && o.ep.canRegister(source.Memory) {
+		o.registrations = o.ep.register(&source.Hold)
+		o.unregistered = o.registrations == nil
+	}
+	return o.registrations != nil
+}
+
+// Transferred implements lane.Owner.
+func (o *outbound) Transferred(t *lane.Transfer, err error) {
+	o.active = slices.DeleteFunc(o.active, func(a *lane.Transfer) bool { return a == t })
+	o.spoilt = o.spoilt || err != nil
+	switch {
+	case err == nil || o.ending:
+		o.settle()
+	case errors.Is(err, lane.ErrLaneClosed):
+		o.end(o.ep.life.ended, proto.Done)
+	default:
+		o.end(o.ep.wrap(fmt.Errorf("transfer failed: %w", err)), proto.Failed)
+	}
+}
+
+func (e *Endpoint) onATS(h hwio.Header, payload []byte) error {
+	outcome, err := proto.ParseOutcome(h, payload)
+	o := e.outbound[outcome.Transfer]
+	if err != nil || o == nil {
+		return err
+	}
+	switch outcome.Status {
+	case proto.Done:
+		o.overrule(nil)
+	case proto.Withdrawn:
+		if o.op.cause == nil {
+			return proto.Violation("the peer agrees to a withdrawal that was never made")
+		}
+		o.overrule(o.op.cause)
+	case proto.Dropped:
+		o.overrule(e.wrap(hwio.ErrPeerClosed))
+	case proto.Failed:
+		o.overrule(e.wrap(fmt.Errorf("transfer failed at the receiver: %q", outcome.Reason)))
+	case proto.Declined:
+		o.overrule(e.wrap(&DeclinedError{outcome.Reason}))
+	}
+	return nil
+}
+
+// DeclinedError is the error of a send whose receiver refused its payload.
+type DeclinedError struct {
+	// Reason is the peer's own text, at most 512 bytes.
+	Reason string
+}
+
+// Error quotes the reason.
+func (e *DeclinedError) Error() string { return fmt.Sprintf("message declined: %q", e.Reason) }
+
+// cancel withdraws the message, unless it has committed.
+func (o *outbound) cancel() {
+	if o.windows != nil && !o.ending {
+		// Only the peer knows whether its RDMA read has finished.
+		o.ep.postFrame(proto.Outcome{Transfer: o.id, Status: proto.Withdrawn}.Frame(proto.KindWithdraw))
+		return
+	}
+	o.end(o.op.cause, proto.Withdrawn)
+}
+
+// abandon ends the send because the endpoint has ended.
+func (o *outbound) abandon(err error) {
+	if o.confirm && !o.ending {
+		o.overrule(err)
+	} else {
+		o.end(err, proto.Done)
+	}
+}
+
+// overrule ends the send with a verdict that stands even if it has committed.
+func (o *outbound) overrule(verdict error) {
+	o.ending, o.final = false, true
+	o.end(verdict, proto.Done)
+}
+
+// end stops the send, and tells the peer that status unless it is Done.
+func (o *outbound) end(verdict error, status proto.Status) {
+	if o.ending {
+		return
+	}
+	o.ending, o.verdict, o.withdrawn = true, verdict, status
+	for _, t := range o.active {
+		t.Abort()
+	}
+	o.settle()
+}
+
+// settle finishes the send, if its outcome is known and no lane has its buffer.
+func (o *outbound) settle() {
+	allPut := o.allAsked && !o.spoilt
+	if len(o.active) > 0 || !o.ending && (!allPut || o.confirm) {
+		return
+	}
+	e, op := o.ep, o.op
+	if committed := o.closeOffer() || allPut; committed && !o.final {
+		o.verdict, o.withdrawn = nil, proto.Done
+	}
+	if o.withdrawn != proto.Done && e.life.ended == nil {
+		outcome := proto.Outcome{Transfer: o.id, Status: o.withdrawn}
+		if o.withdrawn == proto.Failed {
+			outcome.Reason = errors.Unwrap(o.verdict).Error()
+		}
+		e.lanes[0].Revoke(&o.rts, &lane.Packet{Frame: outcome.Frame(proto.KindWithdraw)})
+	}
+	if o.verdict == nil {
+		e.counters.sent[o.scheme].add(op.source.Len())
+	}
+	e.deregister(o.registrations)
+	delete(e.outbound, o.id)
+	f := &e.flows[op.space]
+	e.finishSend(op, o.verdict)
+	o.unannounce(f)
+}

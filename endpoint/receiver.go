@@ -1,0 +1,165 @@
+package endpoint
+
+import (
+	"context"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// Receiver has the methods that receive tagged messages. An Endpoint has them
+// for its own peer, and a Worker for any peer. All are safe from any goroutine.
+//
+// A message goes to the oldest receive that matches it, and a receive takes the
+// oldest message. An endpoint's receives fail with ErrPeerClosed or ErrPeerLost
+// only once nothing that arrived matches. A worker's stay posted.
+type Receiver struct {
+	matcher *matcher
+	from    *origin // nil means any peer
+	group   *actors.Group
+}
+
+// Recv receives a message into buf, which it borrows until it returns. A message
+// longer than buf is consumed, and gives ErrTruncated with its true length.
+//
+// If Recv reports that ctx ended, it has consumed nothing. Once it has matched a
+// message, it goes on until that arrives or the peer is lost.
+func (r *Receiver) Recv(ctx context.Context, match proto.Match, buf []byte) (Info, error) {
+	return r.await(ctx, match, intoBuffer, r.matcher.memory.Hold(buf), nil)
+}
+
+// RecvAsync starts a Recv, and borrows buf until the future resolves.
+func (r *Receiver) RecvAsync(ctx context.Context, match proto.Match, buf []byte) actors.Future[Info] {
+	return r.async(ctx, match, r.matcher.memory.Hold(buf))
+}
+
+// RecvRegion is Recv into n bytes of region from offset. It is the way to
+// receive into memory that the CPU cannot address.
+func (r *Receiver) RecvRegion(ctx context.Context, match proto.Match, region *memh.Region, offset, n int) (Info, error) {
+	return r.RecvRegionAsync(ctx, match, region, offset, n).Wait()
+}
+
+// RecvRegionAsync starts a RecvRegion, and borrows that part of region until the
+// future resolves.
+func (r *Receiver) RecvRegionAsync(ctx context.Context, match proto.Match, region *memh.Region, offset, n int) actors.Future[Info] {
+	hold, err := r.matcher.memory.HoldRegion(region, offset, n)
+	if err != nil {
+		return failed(r.from.wrap(err))
+	}
+	return r.async(ctx, match, hold)
+}
+
+// Probe waits for a matching message and describes it, but leaves it for any
+// receive to take. To be sure of getting that message, use Claim.
+func (r *Receiver) Probe(ctx context.Context, match proto.Match) (Info, error) {
+	return r.await(ctx, match, probing, memh.Hold{}, nil)
+}
+
+// TryProbe is Probe without the wait. It reports whether there was a message.
+func (r *Receiver) TryProbe(match proto.Match) (info Info, found bool, err error) {
+	err = r.try(match, func(a *arrival) { info, found = a.info(), true })
+	return info, found, err
+}
+
+// Discard drops matching messages, those that have arrived and those to come,
+// until ctx ends or the receiver closes. It returns at once. It has the place of
+// a receive posted now, so older receives still come first.
+func (r *Receiver) Discard(ctx context.Context, match proto.Match) error {
+	if err := r.check(ctx, match); err != nil {
+		return err
+	}
+	m := r.matcher
+	m.mu.Lock()
+	defer m.unlock()
+	if err := m.closedFor(r.from); err != nil {
+		return err
+	}
+	for a := m.find(r.from, match); a != nil; a = m.find(r.from, match) {
+		m.drop(a, proto.Done, "")
+	}
+	if r.from == nil || r.from.ended == nil {
+		op := m.newOp(r.from, match, standing)
+		op.standing = (*discarder)(op)
+		op.promise.Bind(actors.NewFuture[Info](), r.group, op)
+		op.promise.Watch(ctx, &m.watcher)
+		m.repost(op)
+	}
+	return nil
+}
+
+// discarder is the standing receive of Discard.
+type discarder recvOp
+
+func (d *discarder) offer(a *arrival) bool {
+	d.matcher.drop(a, proto.Done, "")
+	return true
+}
+
+func (d *discarder) resume() { d.matcher.repost((*recvOp)(d)) }
+
+func (r *Receiver) check(ctx context.Context, match proto.Match) error {
+	if match.Tag&^match.Mask != 0 {
+		return match.Check()
+	}
+	if err := ctx.Err(); err != nil {
+		return r.from.wrap(err)
+	}
+	return nil
+}
+
+// await runs a receive and waits for it. It takes over hold.
+func (r *Receiver) await(ctx context.Context, match proto.Match, mode recvMode, hold memh.Hold, claim *Claim) (Info, error) {
+	if err := r.check(ctx, match); err != nil {
+		hold.Release()
+		return Info{}, err
+	}
+	m, f := r.matcher, blocking.Get()
+	m.mu.Lock()
+	op := m.newOp(r.from, match, mode)
+	op.target.Hold, op.claim = hold, claim
+	op.promise.Bind(f, r.group, op)
+	m.seek(op)
+	m.unlock()
+	return blocking.Await(ctx, f)
+}
+
+// async starts a receive. It takes over hold.
+func (r *Receiver) async(ctx context.Context, match proto.Match, hold memh.Hold) actors.Future[Info] {
+	if err := r.check(ctx, match); err != nil {
+		hold.Release()
+		return failed(err)
+	}
+	m := r.matcher
+	m.mu.Lock()
+	f, op := m.futures.New(), m.newOp(r.from, match, intoBuffer)
+	op.target.Hold = hold
+	op.promise.Bind(f, r.group, op)
+	op.promise.Watch(ctx, &m.watcher)
+	m.seek(op)
+	m.unlock()
+	return f
+}
+
+// try polls once, and passes the oldest matching message to found, under the lock.
+func (r *Receiver) try(match proto.Match, found func(*arrival)) error {
+	if err := match.Check(); err != nil {
+		return err
+	}
+	r.group.Poll()
+	m := r.matcher
+	m.mu.Lock()
+	defer m.unlock()
+	if err := m.closedFor(r.from); err != nil {
+		return err
+	}
+	if a := m.find(r.from, match); a != nil {
+		found(a)
+		return nil
+	}
+	m.want(r.from)
+	if r.from != nil {
+		return r.from.ended
+	}
+	return nil
+}

@@ -1,0 +1,160 @@
+package endpoint
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// Send sends data with a tag, and returns once it has left the process. A small
+// message needs no receive to be posted; a large one waits for its receive.
+//
+// Send borrows data until it returns. If it reports that ctx ended, the message
+// is never received.
+func (e *Endpoint) Send(ctx context.Context, tag uint64, data []byte) error {
+	if err := ctx.Err(); err != nil {
+		return e.wrap(err)
+	}
+	if !e.cq.Enter() {
+		return e.await(ctx, e.sliceOp(tag, data))
+	}
+	if e.trySend(tag, data) {
+		e.cq.Leave()
+		return nil
+	}
+	f := blocking.Get()
+	e.start(e.pooledOp(f, tag, data), false)
+	e.cq.Leave()
+	_, err := blocking.Await(ctx, f)
+	return err
+}
+
+// SendAsync starts a Send, and borrows data until the future resolves. Messages
+// match in the order that they were started. It blocks, under ctx, only when
+// 65,536 sends are pending on the endpoint.
+//
+// Sends that follow each other within microseconds are batched. A batch leaves
+// when it is full, when anything waits on the worker, or after a millisecond or so.
+func (e *Endpoint) SendAsync(ctx context.Context, tag uint64, data []byte) actors.Future[Info] {
+	if err := e.awaitRoom(ctx); err != nil {
+		return failed(err)
+	}
+	if !e.cq.Enter() {
+		return e.async(ctx, e.sliceOp(tag, data))
+	}
+	f := e.sends.futures.New()
+	burst := e.life.ended == nil && e.lanes[0].InBurst()
+	if !burst && e.trySend(tag, data) {
+		e.lanes[0].NoteAsync()
+		actors.Settle(f, Info{tag, len(data), e}, nil)
+	} else {
+		op := e.pooledOp(f, tag, data)
+		op.promise.Watch(ctx, &e.watcher)
+		e.start(op, burst)
+	}
+	e.cq.Leave()
+	return f
+}
+
+// SendSync is Send, but returns only once a receive has matched the message.
+func (e *Endpoint) SendSync(ctx context.Context, tag uint64, data []byte) error {
+	return e.await(ctx, e.syncOp(tag, data))
+}
+
+// SendSyncAsync starts a SendSync, and borrows data until the future resolves.
+func (e *Endpoint) SendSyncAsync(ctx context.Context, tag uint64, data []byte) actors.Future[Info] {
+	return e.async(ctx, e.syncOp(tag, data))
+}
+
+// SendGather sends the pieces, one after another, as one payload. It borrows
+// them until it returns.
+func (e *Endpoint) SendGather(ctx context.Context, tag uint64, pieces ...[]byte) error {
+	return e.await(ctx, e.gatherOp(tag, pieces))
+}
+
+// SendGatherAsync starts a SendGather. It borrows the pieces' bytes, but not the
+// list of them, until the future resolves.
+func (e *Endpoint) SendGatherAsync(ctx context.Context, tag uint64, pieces ...[]byte) actors.Future[Info] {
+	return e.async(ctx, e.gatherOp(tag, pieces))
+}
+
+// SendFrames is SendGather for up to 4,096 frames whose boundaries the receiver
+// gets back, from [Message.Frames] or [Claim.FrameLens].
+func (e *Endpoint) SendFrames(ctx context.Context, tag uint64, frames ...[]byte) error {
+	return e.await(ctx, e.framesOp(tag, frames))
+}
+
+// SendFramesAsync starts a SendFrames, and borrows as SendGatherAsync does.
+func (e *Endpoint) SendFramesAsync(ctx context.Context, tag uint64, frames ...[]byte) actors.Future[Info] {
+	return e.async(ctx, e.framesOp(tag, frames))
+}
+
+// SendRegion is Send for n bytes of r from offset. It is the way to send memory
+// that the CPU cannot address.
+func (e *Endpoint) SendRegion(ctx context.Context, tag uint64, r *memh.Region, offset, n int) error {
+	return e.await(ctx, e.regionOp(tag, r, offset, n))
+}
+
+// SendRegionAsync starts a SendRegion, and borrows that part of r until the
+// future resolves.
+func (e *Endpoint) SendRegionAsync(ctx context.Context, tag uint64, r *memh.Region, offset, n int) actors.Future[Info] {
+	return e.async(ctx, e.regionOp(tag, r, offset, n))
+}
+
+// The functions below make an operation outside the turn. One that is invalid
+// has its cause set, and fails when it starts.
+
+func (e *Endpoint) sliceOp(tag uint64, data []byte) *sendOp {
+	op := e.newOp(tag)
+	op.source.Hold = e.memory.Hold(data)
+	return op
+}
+
+func (e *Endpoint) syncOp(tag uint64, data []byte) *sendOp {
+	op := e.sliceOp(tag, data)
+	op.sync = true
+	return op
+}
+
+func (e *Endpoint) gatherOp(tag uint64, pieces [][]byte) *sendOp {
+	if len(pieces) == 1 {
+		return e.sliceOp(tag, pieces[0])
+	}
+	op := e.newOp(tag)
+	for i, piece := range pieces {
+		hold := e.memory.Hold(piece)
+		if hold.Kind != hwio.Host {
+			op.cause = e.wrap(fmt.Errorf("%w: piece %d of a gathered send is %s memory", hwio.ErrUnsupported, i, hold.Kind))
+		}
+		op.source.Gather(hold)
+	}
+	return op
+}
+
+func (e *Endpoint) framesOp(tag uint64, frames [][]byte) *sendOp {
+	var meta []byte
+	if len(frames) <= proto.MaxFrames {
+		meta = proto.AppendLengths(nil, frames)
+	}
+	if len(frames) > proto.MaxFrames || len(meta) > proto.MaxMeta {
+		op := e.newOp(tag)
+		op.cause = e.wrap(fmt.Errorf("%w: %d frames in one message; the limit is %d", hwio.ErrTooLarge, len(frames), proto.MaxFrames))
+		return op
+	}
+	op := e.gatherOp(tag, frames)
+	op.framed, op.meta = true, meta
+	return op
+}
+
+func (e *Endpoint) regionOp(tag uint64, r *memh.Region, offset, n int) *sendOp {
+	op := e.newOp(tag)
+	var err error
+	if op.source.Hold, err = e.memory.HoldRegion(r, offset, n); err != nil {
+		op.cause = e.wrap(err)
+	}
+	return op
+}

@@ -1,0 +1,203 @@
+package endpoint
+
+import (
+	"context"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/proto"
+)
+
+const (
+	// maxPending bounds an endpoint's unresolved sends. Past it, an async send blocks.
+	maxPending = 65536
+	// maxSpareOps bounds the finished operations that are kept for reuse.
+	maxSpareOps = 4096
+)
+
+// blocking supplies the futures of blocking calls.
+var blocking actors.Recycler[Info]
+
+func failed(err error) actors.Future[Info] {
+	return actors.Settle(actors.NewFuture[Info](), Info{}, err)
+}
+
+// sendOp is a send that could not finish at once. It is also the message that
+// takes it to the endpoint, whose turn owns it from then on.
+//
+//	new -> queued -> in the lane (eager) -> finished
+//	             \-> outbound (rendezvous) -^
+type sendOp struct {
+	ep *Endpoint // never changes, even on reuse
+	sendState
+}
+
+type sendState struct {
+	promise actors.Promise[Info]
+	link    fifo.Link[*sendOp] // in its flow's queue
+
+	space        proto.Space
+	sync, framed bool
+	tag          uint64
+	meta         []byte
+	source       lane.Source
+
+	number   uint64 // in its flow
+	cause    error  // why it must end early, once it must
+	packet   lane.Packet
+	credit   int // spent on packet, while the lane has it
+	outbound *outbound
+}
+
+// sendPool recycles what sends need, under the turn.
+type sendPool struct {
+	futures actors.Slab[Info]
+	spare   []*sendOp
+}
+
+func (p *sendPool) trim() { *p = sendPool{} }
+
+func (e *Endpoint) newOp(tag uint64) *sendOp {
+	op := &sendOp{ep: e}
+	op.tag = tag
+	return op
+}
+
+// pooledOp makes an operation under the turn, bound to f.
+func (e *Endpoint) pooledOp(f actors.Future[Info], tag uint64, data []byte) (op *sendOp) {
+	if last := len(e.sends.spare) - 1; last >= 0 {
+		op, e.sends.spare = e.sends.spare[last], e.sends.spare[:last]
+		op.tag = tag
+	} else {
+		op = e.newOp(tag)
+	}
+	op.source.Hold = e.memory.Hold(data)
+	op.bind(f)
+	return op
+}
+
+func (op *sendOp) bind(f actors.Future[Info]) {
+	op.promise.Bind(f, op.ep.group, op)
+	op.ep.pending.Add(1)
+}
+
+// await runs an operation from outside the turn, and waits for it.
+func (e *Endpoint) await(ctx context.Context, op *sendOp) error {
+	if err := ctx.Err(); err != nil {
+		op.cause = e.wrap(err)
+	}
+	f := blocking.Get()
+	op.bind(f)
+	e.ref.Tell(op)
+	_, err := blocking.Await(ctx, f)
+	return err
+}
+
+// async starts an operation from outside the turn.
+func (e *Endpoint) async(ctx context.Context, op *sendOp) actors.Future[Info] {
+	if err := e.awaitRoom(ctx); err != nil {
+		op.source.Release()
+		return failed(err)
+	}
+	f := actors.NewFuture[Info]()
+	op.bind(f)
+	op.promise.Watch(ctx, &e.watcher)
+	e.ref.Tell(op)
+	return f
+}
+
+// awaitRoom returns once another send may be pending, or ctx has ended.
+func (e *Endpoint) awaitRoom(ctx context.Context) error {
+	if e.pending.Load() >= maxPending {
+		e.waitForRoom(ctx)
+	}
+	if err := ctx.Err(); err != nil {
+		return e.wrap(err)
+	}
+	return nil
+}
+
+func (e *Endpoint) waitForRoom(ctx context.Context) {
+	e.group.Subscribe()
+	defer e.group.Unsubscribe()
+	for e.pending.Load() >= maxPending && ctx.Err() == nil {
+		select {
+		case <-e.room:
+		case <-ctx.Done():
+		}
+	}
+	e.signalRoom() // pass it on to the next waiter
+}
+
+func (e *Endpoint) signalRoom() {
+	select {
+	case e.room <- struct{}{}:
+	default:
+	}
+}
+
+// Undelivered fails a send that reached the endpoint after its end.
+func (op *sendOp) Undelivered() { op.ep.start(op, false) }
+
+type cancelSend struct {
+	op     *sendOp
+	ticket actors.Ticket
+	cause  error
+}
+
+// Cancel implements actors.Canceler.
+func (op *sendOp) Cancel(t actors.Ticket, cause error) { op.ep.ref.Tell(cancelSend{op, t, cause}) }
+
+func (e *Endpoint) cancelSend(m cancelSend) {
+	op := m.op
+	if !op.promise.Holds(m.ticket) || op.cause != nil {
+		return
+	}
+	op.cause = e.wrap(m.cause)
+	switch f := &e.flows[op.space]; {
+	case f.queue.Remove(&op.link):
+		e.finishSend(op, op.cause)
+		e.pump(f)
+	case op.outbound != nil:
+		op.outbound.cancel()
+	case op.credit > 0:
+		e.lanes[0].Revoke(&op.packet, nil)
+	}
+}
+
+// Returned takes an eager send back from the lane.
+func (op *sendOp) Returned(sent bool) {
+	e := op.ep
+	if sent {
+		e.counters.sent[proto.Eager].add(op.source.Len())
+		e.finishSend(op, nil)
+		return
+	}
+	f := &e.flows[op.space]
+	f.spent -= uint64(op.credit)
+	if op.cause == nil {
+		op.cause = e.life.ended
+	}
+	e.finishSend(op, op.cause)
+	e.pump(f)
+}
+
+// finishSend gives the buffer back and resolves the future.
+func (e *Endpoint) finishSend(op *sendOp, err error) {
+	info := Info{op.tag, op.source.Len(), e}
+	op.source.Release()
+	op.promise.Resolve(info, err)
+	if e.pending.Add(-1) == maxPending-1 {
+		e.signalRoom()
+		e.group.Fed()
+	}
+	// After a cancellation, a lane may still look at the packet.
+	if op.cause == nil && len(e.sends.spare) < maxSpareOps {
+		op.sendState = sendState{}
+		e.sends.spare = append(e.sends.spare, op)
+	}
+	if e.life.closing() {
+		e.ref.Tell(reconsider{})
+	}
+}

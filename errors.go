@@ -1,0 +1,38 @@
+package tagwire
+
+import (
+	"github.com/tagwire/tagwire/endpoint"
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/worker"
+)
+
+// The errors to test for with [errors.Is], beside a context's own. The text of
+// an error that matches one names the peer and the cause.
+var (
+	// ErrClosed means that this side closed. It matches net.ErrClosed.
+	ErrClosed = hwio.ErrClosed
+	// ErrPeerClosed means that the peer ended cleanly. It matches io.EOF.
+	ErrPeerClosed = hwio.ErrPeerClosed
+	// ErrPeerLost means that the peer died, fell silent or broke the protocol.
+	ErrPeerLost = hwio.ErrPeerLost
+	// ErrProtocol comes with ErrPeerLost when the peer broke the protocol.
+	ErrProtocol = hwio.ErrProtocol
+	// ErrTruncated means that a message was longer than its receive buffer.
+	ErrTruncated = hwio.ErrTruncated
+	// ErrTooLarge means that something exceeds a stated limit.
+	ErrTooLarge = hwio.ErrTooLarge
+	// ErrAccess means that a key does not grant the access that was asked for.
+	ErrAccess = hwio.ErrAccess
+	// ErrUnsupported means that nothing in use implements the operation.
+	ErrUnsupported = hwio.ErrUnsupported
+	// ErrWithdrawn means that the sender cancelled a message after it was claimed.
+	ErrWithdrawn = hwio.ErrWithdrawn
+)
+
+// The errors that carry a peer's own words, for [errors.As].
+type (
+	// RejectedError is the error of a Dial that the listener turned down.
+	RejectedError = worker.RejectedError
+	// DeclinedError is the error of a send whose receiver refused its payload.
+	DeclinedError = endpoint.DeclinedError
+)

@@ -1,0 +1,105 @@
+package tagwire
+
+import (
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/endpoint"
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/worker"
+)
+
+// Connections.
+type (
+	// Worker is a process's presence among its peers.
+	Worker = worker.Worker
+	// Listener accepts peers at one address.
+	Listener = worker.Listener
+	// Endpoint is a connection to one peer.
+	Endpoint = endpoint.Endpoint
+	// Peer describes the worker at the other end of an endpoint.
+	Peer = endpoint.Peer
+	// ID identifies a worker.
+	ID = worker.ID
+	// DialOption is an option of Worker.Dial.
+	DialOption = worker.DialOption
+	// ListenOption is an option of Worker.Listen.
+	ListenOption = worker.ListenOption
+)
+
+// Tagged messages.
+type (
+	// Future is the result of an operation that may still be running.
+	Future[T any] = actors.Future[T]
+	// Match selects messages: those whose tag, under Mask, equals Tag.
+	Match = proto.Match
+	// Info describes a message that was sent or received.
+	Info = endpoint.Info
+	// Message is a message in a buffer that the library allocated.
+	Message = endpoint.Message
+	// Inbox delivers matching messages on a channel.
+	Inbox = endpoint.Inbox
+	// InboxOption is an option of Inbox and Messages.
+	InboxOption = endpoint.InboxOption
+	// Claim is a message that is reserved, but not yet received.
+	Claim = endpoint.Claim
+)
+
+// Memory.
+type (
+	// Region is memory that a worker has allocated or been told about.
+	Region = memh.Region
+	// Key lets a peer reach a region, or a part of one.
+	Key = memh.Key
+	// Grant is a key to part of a region, which can be revoked alone.
+	Grant = memh.Grant
+	// Access is what a key lets a peer do.
+	Access = hwio.Access
+	// MemoryKind names a kind of memory.
+	MemoryKind = hwio.MemoryKind
+	// MemoryFlags are properties of one allocation.
+	MemoryFlags = hwio.MemoryFlags
+)
+
+// The rights that a key can grant. Local grants none.
+const (
+	Local     = hwio.Local
+	ReadOnly  = hwio.ReadOnly
+	ReadWrite = hwio.ReadWrite
+)
+
+const (
+	// Host is ordinary memory, which the CPU can address.
+	Host = hwio.Host
+	// Registrable memory can be pinned, so a device or another process can reach it.
+	Registrable = hwio.Registrable
+)
+
+// What an endpoint reports of itself.
+type (
+	// LaneInfo describes one lane.
+	LaneInfo = endpoint.LaneInfo
+	// Refusal is a transport that an endpoint does not use, and why.
+	Refusal = endpoint.Refusal
+	// Protocols is the choice of scheme, by size, for one sort of memory.
+	Protocols = endpoint.Protocols
+	// Scheme is a way of moving one message.
+	Scheme = proto.Scheme
+	// Stats is a snapshot of counters.
+	Stats = endpoint.Stats
+	// LaneStats are the counters of one lane.
+	LaneStats = endpoint.LaneStats
+	// Traffic counts messages and their bytes.
+	Traffic = endpoint.Traffic
+)
+
+// The schemes, for [WithScheme]. Package proto describes each.
+const (
+	SchemeAuto      = proto.Auto
+	SchemeEager     = proto.Eager
+	SchemeGet       = proto.Get
+	SchemePut       = proto.Put
+	SchemeStaged    = proto.Staged
+	SchemePipeline  = proto.Pipeline
+	SchemeFragments = proto.Fragments
+)

@@ -1,0 +1,89 @@
+package worker
+
+import (
+	"errors"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/endpoint"
+	"github.com/tagwire/tagwire/internal/connect"
+)
+
+// family is the worker's endpoints.
+type family struct {
+	live    map[*endpoint.Endpoint]struct{}
+	closing bool
+	results []error // of the endpoints that ended while it was
+}
+
+// The messages of the worker's actor.
+type (
+	// adopt makes an endpoint of a session.
+	adopt struct {
+		session *connect.Session
+		result  chan<- adopted
+	}
+	adopted struct {
+		endpoint *endpoint.Endpoint
+		err      error
+	}
+	// shutdown closes every endpoint, and then stops the actor.
+	shutdown struct{}
+	// abort ends the endpoints that are still closing.
+	abort struct{ cause error }
+)
+
+func (m adopt) Undelivered() { m.result <- adopted{err: errClosed} }
+
+// workerActor is a Worker as its CQ sees it.
+type workerActor Worker
+
+func (a *workerActor) Receive(ctx actor.Context) {
+	w, f := (*Worker)(a), &a.family
+	switch m := ctx.Message().(type) {
+	case adopt:
+		if f.closing {
+			m.Undelivered()
+			return
+		}
+		e, err := w.shared.Spawn(m.session)
+		if err == nil {
+			f.live[e] = struct{}{}
+		}
+		m.result <- adopted{e, err}
+	case endpoint.Ended:
+		delete(f.live, m.Endpoint)
+		if f.closing {
+			f.results = append(f.results, w.shared.Result(m.Endpoint))
+		}
+	case shutdown:
+		f.closing = true
+		for e := range f.live {
+			w.shared.BeginShutdown(e)
+		}
+		w.ref.Stop()
+	case abort:
+		for e := range f.live {
+			w.shared.Abort(e, m.cause)
+		}
+	case *actors.Crashed:
+		w.cfg.Logger.Error("worker crashed", "error", m.Err, "stack", m.Stack)
+		f.results = append(f.results, m.Err)
+		go w.Close() //nolint:errcheck // Err reports it
+	case *actor.Stopped:
+		w.ending.result = errors.Join(f.results...)
+		close(w.ending.stopped)
+	}
+}
+
+// adopt starts an endpoint for a session, or closes the session.
+func (w *Worker) adopt(session *connect.Session) (*endpoint.Endpoint, error) {
+	result := make(chan adopted, 1)
+	w.ref.Tell(adopt{session, result})
+	r := <-result
+	if r.err != nil {
+		session.Close()
+	}
+	return r.endpoint, r.err
+}

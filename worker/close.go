@@ -1,0 +1,67 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"sync"
+)
+
+// ending is how far a worker is from its end.
+type ending struct {
+	begin, finish sync.Once
+	stopped       chan struct{} // closed once every actor has stopped
+	done          chan struct{} // closed once everything is freed
+	result        error         // final once done is closed
+}
+
+// Close is Shutdown with the worker's close time-out.
+func (w *Worker) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), w.cfg.CloseTimeout)
+	defer cancel()
+	return w.Shutdown(ctx)
+}
+
+// Shutdown closes the listeners, fails posted receives, shuts down every endpoint
+// at once, and closes every region. When it returns, every operation has resolved
+// and the worker has no goroutine, descriptor or mapping left.
+//
+// It returns the errors of the endpoints that did not close cleanly, joined.
+// Later calls return the same.
+func (w *Worker) Shutdown(ctx context.Context) error {
+	end := &w.ending
+	end.begin.Do(func() {
+		w.listeners.closeAll()
+		w.shared.StopReceiving()
+		w.ref.Tell(shutdown{})
+	})
+
+	w.pool.Group().Subscribe()
+	select {
+	case <-end.stopped:
+	case <-ctx.Done():
+		w.ref.Tell(abort{ctx.Err()})
+		<-end.stopped
+	}
+	w.pool.Group().Unsubscribe()
+
+	end.finish.Do(func() {
+		w.shared.Close()
+		w.pool.Close()
+		end.result = errors.Join(end.result, w.memory.Close(), w.connector.Close())
+		close(end.done)
+	})
+	return end.result
+}
+
+// Done returns a channel that is closed once the worker has shut down.
+func (w *Worker) Done() <-chan struct{} { return w.ending.done }
+
+// Err is nil until Done is closed, and then matches ErrClosed.
+func (w *Worker) Err() error {
+	select {
+	case <-w.ending.done:
+		return errors.Join(errClosed, w.ending.result)
+	default:
+		return nil
+	}
+}

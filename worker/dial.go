@@ -1,0 +1,54 @@
+package worker
+
+import (
+	"context"
+
+	"github.com/tagwire/tagwire/endpoint"
+	"github.com/tagwire/tagwire/internal/connect"
+)
+
+// DialOption is an option of [Worker.Dial].
+type DialOption struct{ apply func(*connect.DialOptions) }
+
+// WaitForListener makes Dial retry, until its context ends, while nothing
+// listens at the address.
+func WaitForListener() DialOption {
+	return DialOption{func(o *connect.DialOptions) { o.Wait = true }}
+}
+
+// Via names further addresses of the same worker, for further TCP lanes. Without
+// it, every lane goes to the dialled address.
+func Via(addrs ...string) DialOption {
+	return DialOption{func(o *connect.DialOptions) { o.Via = append(o.Via, addrs...) }}
+}
+
+// RejectedError is the error of a Dial that the listener turned down.
+type RejectedError = connect.RejectedError
+
+// Dial connects to the worker that listens at addr, which is "host:port" or
+// "unix:///path", over the best transports that both have. Every call makes a new
+// endpoint. It returns once the lanes are up, without waiting for Accept, and ctx
+// has no effect afterwards.
+func (w *Worker) Dial(ctx context.Context, addr string, opts ...DialOption) (*endpoint.Endpoint, error) {
+	var options connect.DialOptions
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&options)
+		}
+	}
+	session, err := w.connector.Dial(ctx, addr, options)
+	if err != nil {
+		return nil, err
+	}
+	e, err := w.adopt(session)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.shared.AwaitPeer(ctx, e); err != nil {
+		w.shared.BeginShutdown(e)
+		w.shared.Abort(e, err)
+		return nil, err
+	}
+	w.shared.Accept(e)
+	return e, nil
+}

@@ -1,0 +1,149 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync"
+
+	"github.com/tagwire/tagwire/endpoint"
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/connect"
+)
+
+// maxBacklog bounds the peers that have connected and wait for Accept. Past it,
+// a dial is refused.
+const maxBacklog = 4096
+
+// ListenOption is an option of [Worker.Listen].
+type ListenOption struct{ apply func(*connect.ListenOptions) }
+
+// Admit has f decide who gets in. If f returns an error, the peer's Dial fails
+// with a RejectedError that has its text. Several calls of f may run at once.
+func Admit(f func(endpoint.Peer) error) ListenOption {
+	return ListenOption{func(o *connect.ListenOptions) { o.Admit = f }}
+}
+
+// Listener accepts peers at one address. Handshakes run in the background, before
+// Accept. Every method is safe from any goroutine.
+type Listener struct {
+	worker  *Worker
+	inner   *connect.Listener
+	backlog chan *endpoint.Endpoint
+	closed  chan struct{}
+	close   func() error
+}
+
+// listeners is a worker's open listeners.
+type listeners struct {
+	mu     sync.Mutex
+	open   map[*Listener]struct{}
+	closed bool
+}
+
+// Listen starts to accept peers at addr, which is "host:port" or "unix:///path".
+// Port 0 picks a free one.
+func (w *Worker) Listen(addr string, opts ...ListenOption) (_ *Listener, err error) {
+	l := &Listener{worker: w, backlog: make(chan *endpoint.Endpoint, maxBacklog), closed: make(chan struct{})}
+	l.close = sync.OnceValue(l.stop)
+	options := connect.ListenOptions{Backlog: func() bool { return len(l.backlog) < maxBacklog }}
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&options)
+		}
+	}
+
+	all := &w.listeners
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.closed {
+		return nil, errClosed
+	}
+	if l.inner, err = w.connector.Listen(addr, options, l.enqueue); err != nil {
+		return nil, err
+	}
+	if all.open == nil {
+		all.open = make(map[*Listener]struct{})
+	}
+	all.open[l] = struct{}{}
+	return l, nil
+}
+
+func (l *Listener) enqueue(session *connect.Session) {
+	e, err := l.worker.adopt(session)
+	if err != nil {
+		l.worker.cfg.Logger.Warn("cannot start an endpoint", "peer", session.Peer.String(), "error", err)
+		return
+	}
+	select {
+	case l.backlog <- e:
+	default: // concurrent handshakes took the last places
+		l.worker.shared.BeginClose(e)
+	}
+}
+
+// Accept returns the next peer's endpoint. Nothing from a peer matches before it
+// is accepted. One that has closed by then is still accepted, with its messages.
+func (l *Listener) Accept(ctx context.Context) (*endpoint.Endpoint, error) {
+	if err := l.refusal(ctx); err != nil {
+		return nil, err
+	}
+	select {
+	case e := <-l.backlog:
+		l.worker.shared.Accept(e)
+		return e, nil
+	case <-l.closed:
+	case <-ctx.Done():
+	}
+	return nil, l.refusal(ctx)
+}
+
+// refusal returns why Accept cannot go on, or nil.
+func (l *Listener) refusal(ctx context.Context) error {
+	err := ctx.Err()
+	select {
+	case <-l.closed:
+		err = hwio.ErrClosed
+	default:
+	}
+	if err != nil {
+		return fmt.Errorf("tagwire: accept on %s: %w", l.Addr(), err)
+	}
+	return nil
+}
+
+// Addr returns the listener's address. Its String can be dialled.
+func (l *Listener) Addr() net.Addr { return l.inner.Addr() }
+
+// Close stops listening, and closes the peers that were never accepted. It leaves
+// accepted endpoints alone.
+func (l *Listener) Close() error { return l.close() }
+
+func (l *Listener) stop() error {
+	close(l.closed)
+	err := l.inner.Close()
+	for drained := false; !drained; {
+		select {
+		case e := <-l.backlog:
+			l.worker.shared.BeginClose(e)
+		default:
+			drained = true
+		}
+	}
+	all := &l.worker.listeners
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.open, l)
+	return err
+}
+
+// closeAll closes the listeners, and refuses new ones.
+func (all *listeners) closeAll() {
+	all.mu.Lock()
+	open := all.open
+	all.open, all.closed = nil, true
+	all.mu.Unlock()
+	for l := range open {
+		_ = l.Close() // a listener that fails to close takes no more peers either
+	}
+}

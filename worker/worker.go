@@ -1,0 +1,86 @@
+// Package worker is the actor at the top of the tree. It listens and dials, owns
+// the match queues and the memory that its endpoints share, and ends them when it
+// closes. Package tagwire has an alias for each type that programs use.
+package worker
+
+import (
+	"fmt"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/endpoint"
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/config"
+	"github.com/tagwire/tagwire/internal/connect"
+	"github.com/tagwire/tagwire/memh"
+)
+
+// Worker is a process's presence among its peers. Every method is safe from any
+// goroutine. Its receiving methods, which take messages from any peer, are those
+// of [endpoint.Receiver].
+type Worker struct {
+	receiver
+
+	// These never change.
+	cfg       *config.Config
+	connector *connect.Connector
+	pool      *actors.Pool
+	ref       *actors.Ref
+	memory    *memh.Table
+	shared    *endpoint.Worker
+
+	listeners listeners
+	ending    ending
+	family    family // the worker's turn owns this
+}
+
+// receiver lets Worker embed a Receiver without exporting a field.
+type receiver = endpoint.Receiver
+
+var errClosed = fmt.Errorf("tagwire: worker %w", hwio.ErrClosed)
+
+// New starts a worker. Programs call tagwire.NewWorker.
+func New(cfg *config.Config) (*Worker, error) {
+	connector, err := connect.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	w := &Worker{cfg: cfg, connector: connector}
+	w.pool, err = actors.NewPool(actors.PoolOptions{Name: cfg.Name, CQs: cfg.CQs, Dedicated: cfg.Dedicated})
+	if err == nil {
+		if w.ref, err = w.pool.Shared(); err != nil {
+			w.pool.Close()
+		}
+	}
+	if err != nil {
+		_ = connector.Close() // err is the one to report
+		return nil, fmt.Errorf("tagwire: %w", err)
+	}
+	w.memory = memh.NewTable(connector.Domains())
+	w.shared = endpoint.NewWorker(cfg, w.pool, w.ref, w.memory)
+	w.receiver = w.shared.Receiver()
+	w.family.live = make(map[*endpoint.Endpoint]struct{})
+	w.ending.stopped, w.ending.done = make(chan struct{}), make(chan struct{})
+	w.ref.Spawn(nil, (*workerActor)(w))
+	return w, nil
+}
+
+// ID identifies a worker. It is random, so a process that restarts has another.
+type ID = connect.ID
+
+// ID returns the identity that peers see.
+func (w *Worker) ID() ID { return w.connector.Identity() }
+
+// Name returns the name that peers see.
+func (w *Worker) Name() string { return w.cfg.Name }
+
+// Alloc returns a region of n zero bytes that peers on this host can map. A send
+// from any part of it takes one fast copy. Access is what its key grants.
+func (w *Worker) Alloc(n int, access hwio.Access) (*memh.Region, error) {
+	return w.memory.Alloc(n, access)
+}
+
+// Register makes a region of buf, which may be memory of any kind, and borrows
+// it until the region is closed. Access is what its key grants.
+func (w *Worker) Register(buf []byte, access hwio.Access) (*memh.Region, error) {
+	return w.memory.Register(buf, access)
+}
