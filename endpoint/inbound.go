@@ -147,7 +147,7 @@ func (in *inbound) Transferred(_ *lane.Transfer, err error) {
 		in.conclude(nil)
 	case in.interruption != nil:
 		in.interrupt(in.interruption)
-	case errors.Is(err, lane.ErrRecalled):
+	case errors.Is(err, hwio.ErrWithdrawn):
 		in.conclude(hwio.ErrWithdrawn)
 	case e.life.ended != nil:
 		in.conclude(e.life.ended)

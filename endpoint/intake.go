@@ -30,6 +30,7 @@ type intake struct {
 
 	fetching   []*origin
 	behind     bool // matching messages may be waiting in the queue
+	wasFull    bool // since the last seek
 	reportEnds bool
 	ends       []*origin // whose end is yet to be reported
 	cause      error     // why it takes no more, once it does not
@@ -103,7 +104,13 @@ func (in *intake) offer(a *arrival) bool {
 	return false
 }
 
-func (in *intake) hasRoom() bool { return in.cause == nil && in.outlet.hasRoom(len(in.fetching)) }
+// hasRoom remembers a refusal, since a reader may make room at any moment, and
+// whatever was passed over for the lack of it must be sought again.
+func (in *intake) hasRoom() bool {
+	room := in.cause == nil && in.outlet.hasRoom(len(in.fetching))
+	in.wasFull = in.wasFull || !room
+	return room
+}
 
 func (in *intake) canTake(a *arrival) bool {
 	return in.hasRoom() && !slices.Contains(in.fetching, a.origin) &&
@@ -172,6 +179,7 @@ func (in *intake) received(op *recvOp, announced *arrival, err error) {
 
 // seek takes what it can from the queue.
 func (in *intake) seek() {
+	in.wasFull = false
 	for !in.over && in.hasRoom() {
 		a := in.next()
 		if a == nil || !in.take(a) {
@@ -224,7 +232,7 @@ func (in *intake) resume() {
 		if len(in.fetching) == 0 {
 			in.finish()
 		}
-	case backlog && !in.hasRoom():
+	case backlog && in.wasFull:
 		in.behind = true
 		m.queues.Unpost(&op.node)
 		in.outlet.awaitRoom()

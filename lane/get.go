@@ -1,7 +1,6 @@
 package lane
 
 import (
-	"errors"
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/hwio"
@@ -10,9 +9,6 @@ import (
 // Get is the stage message that has a lane read from the sender's memory. The
 // endpoint follows it with an ATS.
 type Get struct{ *leg }
-
-// ErrRecalled ends a get whose sender cancelled before it could commit.
-var ErrRecalled = errors.New("loan recalled")
 
 // loanChunk is how much of a loan a lane copies between two polls.
 const loanChunk = 256 << 10
@@ -149,7 +145,7 @@ func (f *fetch) settle(chunks int64) {
 	}
 	err := f.transfer.err()
 	if err == nil && !f.loan.Commit() {
-		err = ErrRecalled
+		err = hwio.ErrWithdrawn
 	}
 	f.loan.Close()
 	f.transfer.done(err)

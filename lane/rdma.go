@@ -1,6 +1,9 @@
 package lane
 
-import "github.com/tagwire/tagwire/hwio"
+import (
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/memh"
+)
 
 // write starts an RDMA write of the piece in hand, if the peer gave a key for
 // this lane and the piece is registered.
@@ -34,6 +37,9 @@ func (l *Lane) registerStage(g *leg) bool {
 func (l *Lane) startOp(g *leg, op hwio.Op) {
 	if l.ops == nil {
 		l.ops = make(map[*hwio.Op]*leg)
+	}
+	if op.Registration != nil {
+		op.Registration = memh.Native(op.Registration)
 	}
 	g.op, g.inDevice = op, true
 	l.ops[&g.op] = g
