@@ -80,13 +80,13 @@ func WithCloseTimeout(d time.Duration) Option {
 
 // WithUnexpectedLimit bounds the memory, overhead included, that holds one peer's
 // messages until they are received; past it, the peer's sends wait. It must be at
-// least 256 KiB, and is 4 MiB by default.
+// least 512 KiB, and is 4 MiB by default.
 func WithUnexpectedLimit(bytesPerPeer int) Option {
 	return option("WithUnexpectedLimit", (*config.Config).SetUnexpectedPerPeer, bytesPerPeer)
 }
 
 // WithTotalUnexpectedLimit is [WithUnexpectedLimit] for all peers together. It must
-// be at least 256 KiB, and at least any limit set for one peer. The default is 1 GiB.
+// be at least 512 KiB, and at least any limit set for one peer. The default is 1 GiB.
 func WithTotalUnexpectedLimit(bytes int) Option {
 	return option("WithTotalUnexpectedLimit", (*config.Config).SetUnexpectedTotal, bytes)
 }

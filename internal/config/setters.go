@@ -20,7 +20,7 @@ const (
 	// MaxLanes bounds the lanes of one endpoint.
 	MaxLanes = 8
 	// MinUnexpected is the smallest budget for unexpected messages, in bytes.
-	MinUnexpected = 256 << 10
+	MinUnexpected = 512 << 10
 
 	maxCQs  = 256 // each costs a thread
 	maxName = 128 // bytes
