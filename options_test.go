@@ -54,7 +54,7 @@ func TestBadOptionIsNamedWithWhatIsAccepted(t *testing.T) {
 		`WithPeerTimeout: got 10ns, want 10ms to`:             WithPeerTimeout(10),
 		`WithCloseTimeout: got 0s, want 1ms to`:               WithCloseTimeout(0),
 		`WithFailover: got -1s, want 1ms to .*, or 0`:         WithFailover(-time.Second),
-		`WithUnexpectedLimit: got 1 KiB, want at least 256 K`: WithUnexpectedLimit(1024),
+		`WithUnexpectedLimit: got 1 KiB, want at least 512 K`: WithUnexpectedLimit(1024),
 		`WithTotalUnexpectedLimit: got 0 B, want at least`:    WithTotalUnexpectedLimit(0),
 		`WithMaxMessage: got 0 B, want at least 1 B`:          WithMaxMessage(0),
 		`WithScheme: .*99.*want one of auto, eager`:           WithScheme(99),
