@@ -1,0 +1,66 @@
+package perf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime/pprof"
+)
+
+const serverRole = "server"
+
+// StartServer starts a server on the loopback interface in a second process,
+// whose Line is its address. The program must call [ServeIfChild]. If profile
+// is not empty, the server writes a CPU profile to that file.
+func StartServer(ctx context.Context, profile string) (*Process, error) {
+	return Start(ctx, serverRole, profile)
+}
+
+// ServeIfChild takes over a process that [StartServer] started.
+func ServeIfChild() {
+	RunIfChild(serverRole, func(ctx context.Context, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("got %d arguments, want 1", len(args))
+		}
+		return Profile(args[0], func() error {
+			server, err := Listen("127.0.0.1:0", slog.New(slog.DiscardHandler))
+			if err != nil {
+				return err
+			}
+			fmt.Println(server.Addr())
+			return server.Serve(ctx)
+		})
+	})
+}
+
+// RunLocal makes one measurement, against a second process of its own.
+func RunLocal(ctx context.Context, spec Spec) (Result, error) {
+	server, err := StartServer(ctx, "")
+	if err != nil {
+		return Result{}, err
+	}
+	client, err := NewClient(server.Line)
+	if err != nil {
+		return Result{}, errors.Join(err, server.Close())
+	}
+	result, err := client.Run(ctx, spec)
+	return result, errors.Join(err, client.Close(), server.Close())
+}
+
+// Profile calls run, and writes a CPU profile of it to path unless that is empty.
+func Profile(path string, run func() error) error {
+	if path == "" {
+		return run()
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	if err = pprof.StartCPUProfile(file); err == nil {
+		err = run()
+		pprof.StopCPUProfile()
+	}
+	return errors.Join(err, file.Close())
+}

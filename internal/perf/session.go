@@ -1,0 +1,166 @@
+package perf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/tagwire/tagwire"
+)
+
+const (
+	tagControl uint64 = iota + 1
+	tagSignal
+	tagData
+	tagBulk
+
+	tagPending = 1 << 32 // the first of MaxWindow tags
+	tagSoak    = 1 << 63 // and every tag above
+)
+
+// session is one side of one measurement.
+type session struct {
+	Spec
+	test    Test
+	driving bool // on the client
+
+	// life ends when the session is aborted, which shuts the worker down. So ctx,
+	// the context of the measured operations, need not be cancellable.
+	life    context.Context
+	abort   context.CancelCauseFunc
+	aborted <-chan struct{}
+	ctx     context.Context
+
+	worker *tagwire.Worker
+	ep     *tagwire.Endpoint
+	peers  []*tagwire.Endpoint
+
+	// What a test keeps from one pass to the next.
+	player    *Player
+	window    window
+	cancelled atomic.Int64
+
+	cleanups   []func() error
+	closed     chan struct{} // the worker has shut down
+	peakBefore int64
+}
+
+// usage is what one side of a measurement cost.
+type usage struct {
+	Mallocs uint64 // in the timed pass
+	Memory  int64  // growth of the peak resident bytes
+}
+
+// newSession checks spec and makes a worker for it. The caller calls close.
+func newSession(ctx context.Context, spec Spec, driving bool) (*session, error) {
+	spec, err := spec.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	s := &session{Spec: spec, driving: driving, closed: make(chan struct{}), peakBefore: peakResident()}
+	if s.test, err = Find(spec.Test); err != nil {
+		return nil, err
+	}
+	opts, err := spec.options()
+	if err != nil {
+		return nil, err
+	}
+	if s.worker, err = tagwire.NewWorker(opts...); err != nil {
+		return nil, err
+	}
+
+	limit := spec.Duration + grace
+	ctx, release := context.WithTimeoutCause(ctx, limit, fmt.Errorf("not finished after %v", limit))
+	s.life, s.abort = context.WithCancelCause(ctx)
+	s.aborted = s.life.Done()
+	s.ctx = context.Background()
+	if spec.Cancellable {
+		s.ctx = s.life
+	}
+	context.AfterFunc(s.life, func() {
+		defer close(s.closed)
+		defer release()
+		_ = s.worker.Shutdown(s.life) // at once: it can only report that life is over
+	})
+	return s, nil
+}
+
+// close drops whatever is still in flight, and waits for the worker to end.
+func (s *session) close() {
+	s.abort(nil)
+	_ = s.cleanUp() // left only by a failure, which has been reported
+	<-s.closed
+}
+
+// abortOn aborts the session if err is not nil, so that its other goroutines
+// fail too. It returns the first cause.
+func (s *session) abortOn(err error) error {
+	if err == nil {
+		return nil
+	}
+	s.abort(err)
+	return context.Cause(s.life)
+}
+
+// run prepares the test, and runs the warm-up pass and the timed one.
+func (s *session) run(warmUp, timed func() error) (usage, error) {
+	if s.test.prepare != nil {
+		if err := s.test.prepare(s); err != nil {
+			return usage{}, s.abortOn(err)
+		}
+	}
+	var used usage
+	for _, pass := range []func() error{warmUp, timed} {
+		before := mallocs()
+		if err := s.meet(); err != nil {
+			return usage{}, s.abortOn(err)
+		}
+		if err := pass(); err != nil {
+			return usage{}, s.abortOn(err)
+		}
+		used.Mallocs = mallocs() - before
+	}
+	used.Memory = peakResident() - s.peakBefore
+	return used, s.abortOn(s.cleanUp())
+}
+
+// atEnd arranges for f to run after the passes.
+func (s *session) atEnd(f func() error) { s.cleanups = append(s.cleanups, f) }
+
+func (s *session) cleanUp() error {
+	var err error
+	for _, f := range slices.Backward(s.cleanups) {
+		err = errors.Join(err, f())
+	}
+	s.cleanups = nil
+	return err
+}
+
+// background runs work beside the passes. Once they are over, stopping is true.
+func (s *session) background(work func(stopping func() bool) error) {
+	var stop atomic.Bool
+	done := make(chan error, 1)
+	go func() { done <- s.abortOn(work(stop.Load)) }()
+	s.atEnd(func() error {
+		stop.Store(true)
+		return <-done
+	})
+}
+
+// signal lets the other side's await return.
+func (s *session) signal() error { return s.ep.Send(s.ctx, tagSignal, nil) }
+
+func (s *session) await() error {
+	_, err := s.ep.Recv(s.ctx, tagwire.Exact(tagSignal), nil)
+	return err
+}
+
+// meet returns once the other side has called it too.
+func (s *session) meet() error {
+	if err := s.signal(); err != nil {
+		return err
+	}
+	return s.await()
+}

@@ -1,0 +1,123 @@
+package perf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// Limits on a Spec. A server refuses a request that exceeds one.
+const (
+	MaxSize     = 1 << 30 // bytes in a message, and in one message of every peer together
+	MaxWindow   = 1 << 20 // messages in flight
+	MaxPeers    = 4096
+	MaxLanes    = 16
+	MaxDuration = time.Hour
+
+	maxNameLength = 64 // bytes in the name of a transport or scheme
+)
+
+const (
+	// maxWindowBytes shrinks the window of large messages, so that a pass, which
+	// ends on a whole window, overruns its duration only a little.
+	maxWindowBytes = 128 << 20
+	// grace is the time that a measurement may take beyond its duration.
+	grace = time.Minute
+)
+
+// Spec says what to measure. A zero Window, Peers or Bulk means the test's
+// default, and a zero Transport, Scheme or Lanes the library's.
+type Spec struct {
+	Test     string        `json:"test"`
+	Size     int           `json:"size"` // bytes in a message
+	Duration time.Duration `json:"duration_ns"`
+	Window   int           `json:"window,omitempty"` // messages in flight
+	Peers    int           `json:"peers,omitempty"`  // endpoints besides the session's own
+	Bulk     int           `json:"bulk,omitempty"`   // bytes in a competing transfer
+
+	Transport string `json:"transport,omitempty"`
+	Scheme    string `json:"scheme,omitempty"`
+	Lanes     int    `json:"lanes,omitempty"`
+	// Cancellable gives every operation a context that can be cancelled.
+	Cancellable bool `json:"cancellable,omitempty"`
+
+	// Loop, if not nil, ends the timed pass by returning false, as
+	// testing.B.Loop does. Duration is then only an upper bound.
+	Loop func() bool `json:"-"`
+}
+
+// Resolve checks s against the limits, and fills in its test's defaults.
+func (s Spec) Resolve() (Spec, error) {
+	test, err := Find(s.Test)
+	if err != nil {
+		return s, err
+	}
+	if len(s.Transport) > maxNameLength || len(s.Scheme) > maxNameLength {
+		return s, fmt.Errorf("the name of a transport or scheme has at most %d bytes", maxNameLength)
+	}
+	if s.Duration <= 0 || s.Duration > MaxDuration {
+		return s, fmt.Errorf("duration %v is out of range: want more than 0 and at most %v", s.Duration, MaxDuration)
+	}
+	if _, err := s.options(); err != nil {
+		return s, err
+	}
+	err = errors.Join(
+		inRange("size", s.Size, 1, cmp.Or(test.maxSize, MaxSize)),
+		inRange("window", s.Window, 0, MaxWindow),
+		inRange("peers", s.Peers, 0, MaxPeers),
+		inRange("bulk", s.Bulk, 0, MaxSize),
+		inRange("lanes", s.Lanes, 0, MaxLanes),
+	)
+	if err != nil {
+		return s, err
+	}
+
+	s.Window = min(setting(s.Window, test.window), max(1, maxWindowBytes/s.Size))
+	s.Peers = setting(s.Peers, test.peers)
+	s.Bulk = setting(s.Bulk, test.bulk)
+	if s.Peers > MaxSize/s.Size {
+		return s, fmt.Errorf("%d peers with %d bytes each exceed %d bytes", s.Peers, s.Size, MaxSize)
+	}
+	return s, nil
+}
+
+func inRange(name string, value, least, most int) error {
+	if value < least || value > most {
+		return fmt.Errorf("%s %d is out of range: want %d to %d", name, value, least, most)
+	}
+	return nil
+}
+
+// setting is the value asked for or else the default, and zero if the test has
+// no default.
+func setting(asked, byDefault int) int {
+	if byDefault == 0 {
+		return 0
+	}
+	return cmp.Or(asked, byDefault)
+}
+
+func (s Spec) options() ([]tagwire.Option, error) {
+	var opts []tagwire.Option
+	if s.Transport != "" {
+		opts = append(opts, tagwire.WithTransports(s.Transport))
+	}
+	if s.Lanes != 0 {
+		opts = append(opts, tagwire.WithLanes(s.Lanes))
+	}
+	if s.Scheme != "" {
+		scheme, err := proto.ParseScheme(s.Scheme)
+		if err != nil {
+			return nil, err
+		}
+		opts = append(opts, tagwire.WithScheme(scheme))
+	}
+	return opts, nil
+}
+
+// WarmUp is the duration of the pass before the timed one.
+func (s Spec) WarmUp() time.Duration { return min(s.Duration/5, 100*time.Millisecond) }

@@ -1,0 +1,108 @@
+package perf
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Test is one kind of measurement.
+type Test struct {
+	Name  string
+	About string
+	// Sizes are the message sizes to run when the user names none.
+	Sizes []int
+	// OnRequest keeps the test out of a default run.
+	OnRequest bool
+
+	// Defaults for the Spec's fields. Zero means that the test has no such thing.
+	window, peers, bulk int
+	// maxSize lowers MaxSize for a test that holds many buffers.
+	maxSize int
+
+	// prepare runs on both sides, before the passes.
+	prepare func(*session) error
+	// drive is the client's half of a pass, and answer is the server's.
+	drive  func(*session, *Meter) error
+	answer func(*session) error
+}
+
+// Tests lists every kind of measurement, in the order of a report.
+var Tests = []Test{
+	{
+		Name: "latency", About: "ping-pong with blocking Send and Recv",
+		Sizes:   []int{8, 1 << 10, 64 << 10},
+		prepare: prepareBlocking, drive: drivePing, answer: answerPing,
+	},
+	{
+		Name: "inbox", About: "ping-pong, receiving from an Inbox channel",
+		Sizes:   []int{8},
+		prepare: prepareInbox, drive: drivePing, answer: answerPing,
+	},
+	{
+		Name: "select", About: "ping-pong, receiving with select on Done",
+		Sizes:   []int{8},
+		prepare: prepareSelect, drive: drivePing, answer: answerPing,
+	},
+	{
+		Name: "rate", About: "a deep window of SendAsync against posted receives",
+		Sizes: []int{8}, window: 256,
+		prepare: prepareWindow, drive: driveWindow, answer: answerWindow,
+	},
+	{
+		Name: "bandwidth", About: "a window of SendAsync from an ordinary slice",
+		Sizes: []int{64 << 10, 1 << 20, 16 << 20}, window: 32,
+		prepare: prepareWindow, drive: driveWindow, answer: answerWindow,
+	},
+	{
+		Name: "region", About: "a window of SendAsync from an Alloc region",
+		Sizes: []int{1 << 20}, window: 32,
+		prepare: prepareRegion, drive: driveWindow, answer: answerWindow,
+	},
+	{
+		Name: "wake", About: "ping-pong with 50 ms of quiet before each round trip",
+		Sizes:   []int{8},
+		prepare: prepareBlocking, drive: driveWake, answer: answerPing,
+	},
+	{
+		Name: "echo", About: "a goroutine-per-peer echo server with every peer busy",
+		Sizes: []int{8}, peers: 64,
+		drive: driveEcho, answer: answerEcho,
+	},
+	{
+		Name: "gc", About: "ping-pong beside a busy garbage collector",
+		Sizes:   []int{8},
+		prepare: prepareCollector, drive: drivePing, answer: answerPing,
+	},
+	{
+		Name: "idle", About: "ping-pong beside idle peers", OnRequest: true,
+		Sizes: []int{8}, peers: 1000,
+		prepare: prepareBlocking, drive: drivePing, answer: answerPing,
+	},
+	{
+		Name: "bulk", About: "ping-pong beside 1 GiB transfers on the same endpoint", OnRequest: true,
+		Sizes: []int{8}, bulk: 1 << 30,
+		prepare: prepareBulk, drive: drivePing, answer: answerPing,
+	},
+	{
+		Name: "pending", About: "a window of receives with distinct tags, matched last first", OnRequest: true,
+		Sizes: []int{8}, window: 100_000,
+		drive: drivePending, answer: answerPending,
+	},
+	{
+		Name: "soak", About: "mixed traffic both ways, up to the size, with every byte checked", OnRequest: true,
+		Sizes: []int{4 << 20}, maxSize: 32 << 20,
+		drive: driveSoak, answer: answerSoak,
+	},
+}
+
+// Find returns the test of that name.
+func Find(name string) (Test, error) {
+	names := make([]string, len(Tests))
+	for i, t := range Tests {
+		if t.Name == name {
+			return t, nil
+		}
+		names[i] = t.Name
+	}
+	return Test{}, fmt.Errorf("unknown test %.40q: want one of %s", name, strings.Join(names, ", "))
+}
