@@ -1,0 +1,76 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/tagwire/tagwire/internal/perf"
+	"github.com/tagwire/tagwire/internal/units"
+)
+
+// report prints results. It is ended after a failure too.
+type report interface {
+	add(perf.Result) error
+	end() error
+}
+
+func describe(spec perf.Spec) string {
+	return fmt.Sprintf("%s, %s over %s", spec.Test, units.FormatSize(spec.Size), spec.Transport)
+}
+
+// tableReport prints each row as it comes, so its columns have fixed widths.
+type tableReport struct {
+	w       io.Writer
+	started bool
+}
+
+func (t *tableReport) add(r perf.Result) error {
+	const row = "%-4s %-9s %7s %9s %9s %9s %9s %11s %6s\n"
+	if !t.started {
+		t.started = true
+		fmt.Fprintf(t.w, row, "via", "test", "size", "p50", "p99", "p99.9", "messages", "bandwidth", "allocs")
+	}
+	p50, p99, p999 := "-", "-", "-"
+	if r.P50 > 0 {
+		p50, p99, p999 = perf.FormatTime(r.P50), perf.FormatTime(r.P99), perf.FormatTime(r.P999)
+	}
+	rate, bandwidth := perf.FormatRate(r.Rate), perf.FormatBandwidth(r.Bandwidth)
+	_, err := fmt.Fprintf(t.w, row, r.Transport, r.Test, units.FormatSize(r.Size), p50, p99, p999, rate, bandwidth, fmt.Sprintf("%.2f", r.Allocs))
+	return err
+}
+
+func (t *tableReport) end() error {
+	if !t.started {
+		return nil
+	}
+	_, err := fmt.Fprintln(t.w, "\nTimes are one way. Allocations are for each message, in both processes.")
+	return err
+}
+
+type jsonReport struct {
+	w       io.Writer
+	results []perf.Result
+}
+
+func (j *jsonReport) add(r perf.Result) error {
+	j.results = append(j.results, r)
+	return nil
+}
+
+func (j *jsonReport) end() error {
+	encoder := json.NewEncoder(j.w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(append([]perf.Result{}, j.results...)) // [], never null
+}
+
+type soakReport struct{ w io.Writer }
+
+func (s soakReport) add(r perf.Result) error {
+	_, err := fmt.Fprintf(s.w, "%s: %d messages (%s) arrived whole, once and in order in %v; %d operations were cancelled\n",
+		r.Transport, r.Messages, perf.FormatBytes(r.Bandwidth*r.Elapsed.Seconds()), r.Elapsed.Round(time.Millisecond), r.Cancelled)
+	return err
+}
+
+func (soakReport) end() error { return nil }
