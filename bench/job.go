@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/tagwire/tagwire/internal/perf"
+)
+
+const jobRole = "job"
+
+// jobGrace is the time that a job may take beyond its duration.
+const jobGrace = 2 * time.Minute
+
+// library names who does a job.
+type library string
+
+const (
+	libTagwire   library = "tagwire"
+	libUCX       library = "ucx"
+	libUCXSingle library = "ucx-single"
+	libConn      library = "net.Conn"
+	libGRPC      library = "grpc"
+	libZMQ       library = "zmq4"
+	libCacheLine library = "cache line"
+	libMemcpy    library = "memcpy"
+)
+
+// job is one measurement. Each runs in fresh processes, so none inherits
+// another's heap, threads or connections. For a library that only has sockets,
+// the transport "shm" means a Unix socket.
+type job struct {
+	Library library
+	Spec    perf.Spec
+	OneCore bool // confines both processes to the same core
+}
+
+// outcome is what a job's process prints.
+type outcome struct {
+	Result      perf.Result
+	Failure     string
+	Unsupported bool
+}
+
+func (b *bench) measure(ctx context.Context, j job) (perf.Result, error) {
+	j.Spec.Duration = b.duration
+	var err error
+	if j.Spec, err = j.Spec.Resolve(); err != nil {
+		return perf.Result{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, b.duration+jobGrace)
+	defer cancel()
+	if j.Library == libUCX || j.Library == libUCXSingle {
+		return b.ucx.measure(ctx, j)
+	}
+
+	text, err := json.Marshal(j)
+	if err != nil {
+		return perf.Result{}, err
+	}
+	var process *perf.Process
+	start := func() (err error) {
+		process, err = perf.Start(ctx, jobRole, string(text))
+		return err
+	}
+	if j.OneCore {
+		err = onOneCore(start)
+	} else {
+		err = start()
+	}
+	if err != nil {
+		return perf.Result{}, err
+	}
+	var o outcome
+	err = errors.Join(json.Unmarshal([]byte(process.Line), &o), process.Close())
+	switch {
+	case o.Unsupported:
+		err = fmt.Errorf("%w: %s", errors.ErrUnsupported, o.Failure)
+	case o.Failure != "":
+		err = errors.New(o.Failure)
+	}
+	return o.Result, err
+}
+
+// runJob is the process of a job.
+func runJob(ctx context.Context, args []string) error {
+	j, err := jobFrom(args)
+	if err != nil {
+		return err
+	}
+	var o outcome
+	switch j.Library {
+	case libTagwire:
+		o.Result, err = perf.RunLocal(ctx, j.Spec)
+	case libCacheLine:
+		o.Result, err = measureCacheLine(ctx, j.Spec)
+	case libMemcpy:
+		o.Result, err = measureMemcpy(j.Spec)
+	default:
+		o.Result, err = measurePeer(ctx, j, args[0])
+	}
+	if err != nil {
+		o = outcome{Failure: err.Error(), Unsupported: errors.Is(err, errors.ErrUnsupported)}
+	}
+	return json.NewEncoder(os.Stdout).Encode(o)
+}
+
+func jobFrom(args []string) (j job, err error) {
+	if len(args) == 0 {
+		return j, errors.New("no job was given")
+	}
+	err = json.Unmarshal([]byte(args[0]), &j)
+	return j, err
+}
+
+// twoPasses warms up with one pass, and times a second.
+func twoPasses(spec perf.Spec, pass func(*perf.Meter) error) (perf.Result, error) {
+	if err := pass(perf.NewMeter(spec.WarmUp())); err != nil {
+		return perf.Result{}, err
+	}
+	timed := perf.NewMeter(spec.Duration)
+	err := pass(timed)
+	return timed.Result(spec), err
+}
