@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	_ "github.com/tagwire/tagwire/hwio/verbs" // switches RDMA on; info.go imports CUDA
 	"github.com/tagwire/tagwire/internal/perf"
 )
 
