@@ -13,7 +13,10 @@ import (
 //
 // The zero Future is resolved, with an error.
 type Future[T any] struct {
-	c *cell[T]
+	c *cell[T] // nil if the operation succeeded at once, with value
+
+	value T
+	valid bool
 }
 
 type cell[T any] struct {
@@ -26,14 +29,21 @@ var errZeroFuture = errors.New("tagwire: the zero Future has no operation")
 
 // Wait blocks until the operation is over, and returns its result. It takes no
 // context: the operation's own context ends it early.
-func (f Future[T]) Wait() (value T, err error) {
-	if f.c == nil {
+func (f Future[T]) Wait() (T, error) {
+	if f.valid {
+		return f.value, nil
+	}
+	return f.c.result()
+}
+
+func (c *cell[T]) result() (value T, err error) {
+	if c == nil {
 		return value, errZeroFuture
 	}
-	if !f.c.resolved() {
-		f.c.wait(nil, nil)
+	if !c.resolved() {
+		c.wait(nil, nil)
 	}
-	return f.c.value, f.c.err
+	return c.value, c.err
 }
 
 // Done returns a channel that is closed when Wait would no longer block.

@@ -50,7 +50,11 @@ func (p *Promise[T]) Resolve(value T, err error) {
 }
 
 // NewFuture returns a future to bind or to settle.
-func NewFuture[T any]() Future[T] { return Future[T]{new(cell[T])} }
+func NewFuture[T any]() Future[T] { return Future[T]{c: new(cell[T])} }
+
+// Succeeded returns the future of an operation that is already over. It does not
+// allocate.
+func Succeeded[T any](value T) Future[T] { return Future[T]{value: value, valid: true} }
 
 // Settle resolves a future that was never bound, and returns it.
 func Settle[T any](f Future[T], value T, err error) Future[T] {
@@ -76,7 +80,7 @@ func (s *Slab[T]) New() Future[T] {
 		s.cells, s.left = new([slabSize]cell[T]), slabSize
 	}
 	s.left--
-	return Future[T]{&s.cells[slabSize-1-s.left]}
+	return Future[T]{c: &s.cells[slabSize-1-s.left]}
 }
 
 // Recycler supplies blocking calls with futures that never reach a user, and so
@@ -88,7 +92,7 @@ type Recycler[T any] struct {
 // Get returns a future to bind or to settle, and then to pass to Await.
 func (r *Recycler[T]) Get() Future[T] {
 	if c, ok := r.cells.Get().(*cell[T]); ok {
-		return Future[T]{c}
+		return Future[T]{c: c}
 	}
 	return NewFuture[T]()
 }

@@ -37,8 +37,9 @@ func (e *Endpoint) Send(ctx context.Context, tag uint64, data []byte) error {
 // match in the order that they were started. It blocks, under ctx, only when
 // 65,536 sends are pending on the endpoint.
 //
-// Sends that follow each other within microseconds are batched. A batch leaves
-// when it is full, when anything waits on the worker, or after a millisecond or so.
+// On a socket, sends that follow each other within microseconds are batched. A
+// batch leaves when it is full, when anything waits on the worker, or after a
+// millisecond or so.
 func (e *Endpoint) SendAsync(ctx context.Context, tag uint64, data []byte) actors.Future[Info] {
 	if err := e.awaitRoom(ctx); err != nil {
 		return failed(err)
@@ -46,16 +47,16 @@ func (e *Endpoint) SendAsync(ctx context.Context, tag uint64, data []byte) actor
 	if !e.cq.Enter() {
 		return e.async(ctx, e.sliceOp(tag, data))
 	}
-	f := e.sends.futures.New()
 	burst := e.life.ended == nil && e.lanes[0].InBurst()
 	if !burst && e.trySend(tag, data) {
 		e.lanes[0].NoteAsync()
-		actors.Settle(f, Info{tag, len(data), e}, nil)
-	} else {
-		op := e.pooledOp(f, tag, data)
-		op.promise.Watch(ctx, &e.watcher)
-		e.start(op, burst)
+		e.cq.Leave()
+		return actors.Succeeded(Info{tag, len(data), e})
 	}
+	f := e.sends.futures.New()
+	op := e.pooledOp(f, tag, data)
+	op.promise.Watch(ctx, &e.watcher)
+	e.start(op, burst)
 	e.cq.Leave()
 	return f
 }

@@ -57,37 +57,32 @@ func (l *Lane) TryPost(h hwio.Header, payload []byte) bool {
 	return false
 }
 
-// burstShape returns how many async sends in a row leave one by one, and how
-// many frames then share a Post. Each Post costs a system call on a socket, and
-// a cache miss on a ring.
-func (l *Lane) burstShape() (lone, batch int) {
-	if l.caps.Syscalls {
-		return 2, maxBatchFrames
-	}
-	return 4, 32
-}
-
-// burstGap is the longest pause between two sends of one burst.
-const burstGap = 2 * time.Microsecond
+// Where a Post costs a system call, async sends that come within burstGap of
+// each other are a burst. Its first loneSends leave one by one, as a header and
+// its body should, and the rest in batches.
+const (
+	burstGap  = 2 * time.Microsecond
+	loneSends = 2
+)
 
 // NoteAsync records that TryPost sent a frame whose sender did not wait.
 func (l *Lane) NoteAsync() {
-	l.out.burst++
-	if lone, _ := l.burstShape(); l.out.burst >= lone {
+	if l.caps.Syscalls {
+		l.extendBurst()
+	}
+}
+
+func (l *Lane) extendBurst() {
+	if l.out.burst++; l.out.burst >= loneSends {
 		l.out.burstAt = l.ref.Now()
 	}
 }
 
 // InBurst reports whether the next async send should be corked.
-func (l *Lane) InBurst() bool {
-	if !l.direct {
-		return false
-	}
-	if l.out.corked > 0 {
-		return true
-	}
-	lone, _ := l.burstShape()
-	return l.out.burst >= lone && l.ref.Now()-l.out.burstAt < burstGap
+func (l *Lane) InBurst() bool { return l.direct && l.out.burst >= loneSends && l.burstGoesOn() }
+
+func (l *Lane) burstGoesOn() bool {
+	return l.out.corked > 0 || l.ref.Now()-l.out.burstAt < burstGap
 }
 
 // Cork is Post for a packet of a burst, when InBurst is true. The packet waits
@@ -102,7 +97,7 @@ func (l *Lane) Cork(p *Packet) {
 	}
 	o.corked++
 	o.corkedBytes += len(p.Payload)
-	if _, batch := l.burstShape(); o.corked >= batch || o.corkedBytes >= proto.MaxEager {
+	if o.corked >= maxBatchFrames || o.corkedBytes >= proto.MaxEager {
 		l.ref.CQ().Poll() // a sender that never waits must still see its credit arrive
 	}
 }
