@@ -22,6 +22,7 @@ type inbound struct {
 	id     uint64
 	size   int
 	ticket []byte
+	mapped bool // the ticket is for a segment
 	keys   proto.Keys
 
 	// The matcher's lock guards these.
@@ -56,7 +57,8 @@ func (e *Endpoint) onRTS(h hwio.Header, payload []byte) error {
 		return err
 	}
 	o := &e.origins[rts.Space]
-	in := &inbound{ep: e, id: rts.Transfer, size: rts.Size, ticket: rts.Ticket, keys: rts.Keys, weight: proto.Weight(len(rts.Meta))}
+	in := &inbound{ep: e, id: rts.Transfer, size: rts.Size, weight: proto.Weight(len(rts.Meta))}
+	in.ticket, in.mapped, in.keys = rts.Ticket, rts.Mapped, rts.Keys
 	a := &in.arrival
 	a.buf, a.meta, a.framed, a.inbound = bytes.Clone(rts.Meta), len(rts.Meta), rts.Framed, in
 	a.address(o, rts.Tag)
@@ -93,13 +95,19 @@ func (e *Endpoint) beginReceiving(in *inbound) {
 		return
 	}
 	in.unannounce()
-	switch forced := e.cfg.Scheme; {
+	switch {
 	case in.size > len(op.target.Bytes):
 		in.askForNothing()
-	case (forced == proto.Auto || forced == proto.Eager || forced == proto.Get) && in.startGet():
+	case in.forced() == proto.Auto && in.startGet():
 	default:
 		in.askForParts()
 	}
+}
+
+// forced returns the scheme that this worker's options demand in place of a get,
+// or proto.Auto.
+func (in *inbound) forced() proto.Scheme {
+	return proto.ForcedPut(in.ep.cfg.Scheme, in.ep.cfg.Threshold, in.size)
 }
 
 // startGet has the lanes read the payload, if the sender offered it in a way
@@ -117,7 +125,7 @@ func (in *inbound) startGet() bool {
 			e.log.Debug("cannot borrow a payload; asking for it", "error", err)
 			return false
 		}
-		t.Lanes = e.readers(proto.Readers(in.size, false, e.protocols.lanes))
+		t.Lanes = e.readers(proto.Readers(in.size, in.mapped, e.protocols.lanes))
 		in.get, in.scheme = t, proto.Get
 		t.Borrow(loan, target.Bytes[:in.size])
 	case len(in.keys) == len(e.carriers()) && e.canRegister(target.Memory):

@@ -72,7 +72,7 @@ func (o *outbound) offer(rts *proto.RTS) {
 	if lender := e.protocols.lender; lender == nil {
 		o.windows, rts.Keys = e.expose(memory, hwio.ReadOnly)
 	} else if o.loan, err = lender.Lend(memory); err == nil {
-		rts.Ticket = o.loan.Ticket()
+		rts.Ticket, rts.Mapped = o.loan.Ticket(), memory.Segment != nil && e.protocols.lanes[0].LendMapped
 	} else {
 		e.log.Debug("cannot lend a payload; putting it", "error", err)
 		e.reviseProtocols()
@@ -142,6 +142,7 @@ func (o *outbound) startPut(rtr *proto.RTR) {
 		t.Scheme = proto.Put // there is nothing to stage
 	}
 	if t.Scheme == proto.Put || t.Scheme == proto.Staged {
+		oneSided = oneSided && (t.Scheme == proto.Staged || t.Registrations != nil)
 		t.Fenced = proto.Fenced(t.Shares, e.protocols.lanes, oneSided, e.cfg.ForceFlush)
 	}
 	o.scheme, o.active = t.Scheme, append(o.active, t)

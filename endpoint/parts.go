@@ -53,7 +53,7 @@ func (in *inbound) askForNothing() {
 func (in *inbound) askForParts() {
 	e, p, target := in.ep, &in.parts, &in.recv.target
 	if p.next == 0 {
-		forced := e.cfg.Scheme == proto.Pipeline || e.cfg.Scheme == proto.Staged && in.size <= proto.FragmentSize
+		forced := in.forced() == proto.Pipeline || in.forced() == proto.Staged
 		p.staged = in.size > 0 && (forced || target.Kind != hwio.Host && !e.canRegister(target.Memory))
 	}
 	for p.staged && p.asked < in.size {
@@ -97,7 +97,7 @@ func (in *inbound) ask(n int, stage *memh.Stage) {
 		Transfer: in.id, Part: p.number, Offset: p.offset, Len: n,
 		Confirm: n > 0 && (ps.staged || hold.Kind != hwio.Host),
 	}
-	if e.protocols.rdma != nil && e.cfg.Scheme != proto.Fragments {
+	if e.protocols.rdma != nil && in.forced() != proto.Fragments {
 		window := hold.Memory
 		window.Bytes, window.Offset = window.Bytes[offset:offset+n], window.Offset+offset
 		p.windows, rtr.Keys = e.expose(window, hwio.ReadWrite)

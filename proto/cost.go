@@ -187,12 +187,12 @@ func (m *market) offerFragments() {
 }
 
 // offerSplits makes one offer for each set of lanes that PlanPut uses for sizes
-// up to limit. A pipeline plans each fragment by itself.
+// up to limit.
 func (m *market) offerSplits(s Scheme, limit int, bid func(used []int) (line, []LaneRole)) {
 	ranked := rankLanes(nil, m.Lanes)
 	for n := len(ranked); n > 0; n-- {
 		least := leastSize(ranked[:n], m.Lanes)
-		if least > limit || s == Pipeline && least > FragmentSize {
+		if least > limit {
 			continue
 		}
 		cost, roles := bid(slices.Sorted(slices.Values(ranked[:n])))

@@ -67,6 +67,8 @@ const (
 	FlagConfirm
 	// FlagCounted, on data, says that no ATP follows: the frame counts itself.
 	FlagCounted
+	// FlagMapped, beside FlagLoan, says that the loan is read through a mapping.
+	FlagMapped
 )
 
 // Space is a separate order of messages, with its own matching and credit, so

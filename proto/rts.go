@@ -34,6 +34,8 @@ type RTS struct {
 	// At most one of these offers to let the receiver read the payload.
 	Ticket []byte
 	Keys   Keys
+	// Mapped says that the ticket is for a segment. It is only a hint of cost.
+	Mapped bool
 }
 
 // Weight is what an announcement with that much meta counts against MaxAnnounced.
@@ -49,6 +51,9 @@ func (r *RTS) Frame(buf []byte) hwio.Frame {
 	buf = append(buf, r.Meta...)
 	if r.Ticket != nil {
 		h.Flags |= FlagLoan
+		if r.Mapped {
+			h.Flags |= FlagMapped
+		}
 		return hwio.Frame{Header: h, Payload: append(buf, r.Ticket...)}
 	}
 	return hwio.Frame{Header: h, Payload: r.Keys.appendTo(buf)}
@@ -72,7 +77,7 @@ func ParseRTS(h hwio.Header, payload []byte) (r RTS, err error) {
 	case len(payload) == 0 || len(payload) > hwio.MaxTicket:
 		err = Violation("ticket of %d bytes", len(payload))
 	default:
-		r.Ticket = bytes.Clone(payload)
+		r.Ticket, r.Mapped = bytes.Clone(payload), h.Flags&FlagMapped != 0
 	}
 	return r, err
 }

@@ -15,7 +15,8 @@ type Table struct {
 	Excluded []Exclusion
 }
 
-// Row is the choice for the sizes from Min to Max, inclusive.
+// Row is the choice for the sizes from Min to Max, inclusive. An empty message
+// has nothing to read or to stage, so its rendezvous is a put of no bytes.
 type Row struct {
 	Min, Max int
 	Scheme   Scheme

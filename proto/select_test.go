@@ -158,9 +158,6 @@ func checkLanes(t *rapid.T, s Situation, r Row, size int) {
 	case r.Scheme == Get && !s.Lanes[0].RDMA:
 		require.Len(t, reported, Readers(size, s.Mapped, s.Lanes))
 	case size > 0:
-		if r.Scheme == Pipeline {
-			size = min(size, FragmentSize)
-		}
 		for _, share := range PlanPut(nil, 0, size, s.Lanes) {
 			planned = append(planned, share.Lane)
 		}
