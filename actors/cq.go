@@ -155,6 +155,7 @@ func (cq *CQ) flush() {
 
 func (cq *CQ) flushOne(f flusher) {
 	defer cq.supervise()
-	cq.running = f.owner
-	f.Flush()
+	if cq.running = f.owner; !f.owner.suspended {
+		f.Flush()
+	}
 }

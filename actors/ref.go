@@ -33,7 +33,8 @@ type Ref struct {
 	// The holder of the turn owns these.
 	invoker   actor.MessageInvoker
 	context   actor.Context
-	children  int // not yet terminated
+	unwinder  Unwinder // or nil
+	children  int      // not yet terminated
 	stopping  bool
 	stopped   bool
 	suspended bool
@@ -52,6 +53,7 @@ func (r *Ref) Spawn(parent *Ref, a actor.Actor) {
 		actor.WithSupervisor(windDown{}),
 		actor.WithOnInit(func(ctx actor.Context) { r.context = ctx }),
 	}
+	r.unwinder, _ = a.(Unwinder)
 	var spawner actor.SpawnerContext
 	if parent == nil {
 		spawner = system().Root

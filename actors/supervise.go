@@ -18,17 +18,35 @@ type Crashed struct {
 // supervise is deferred around an actor's code. It suspends an actor that
 // panics and escalates to its parent.
 func (cq *CQ) supervise() {
-	reason := recover()
-	if reason == nil {
-		return
+	if reason := recover(); reason != nil {
+		cq.running.escalate(reason)
 	}
-	r := cq.running
+}
+
+// Supervise is for the actor to defer in a method that others call directly. A
+// panic there is then the actor's, not the caller's.
+func (r *Ref) Supervise() {
+	if reason := recover(); reason != nil {
+		r.escalate(reason)
+	}
+}
+
+// Unwinder is an actor that may panic while it holds what others wait for.
+type Unwinder interface {
+	// Unwind follows a panic at once, before any other message on the CQ.
+	Unwind()
+}
+
+func (r *Ref) escalate(reason any) {
 	if r.crash != nil || r.stopped {
 		// It cannot even wind down, so its futures would never resolve.
 		panic(reason)
 	}
 	r.crash = &Crashed{Err: fmt.Errorf("internal error: %v", reason), Stack: string(debug.Stack())}
 	r.suspended = true
+	if r.unwinder != nil {
+		r.unwinder.Unwind()
+	}
 	r.invoker.EscalateFailure(reason, nil)
 }
 

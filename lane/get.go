@@ -105,11 +105,16 @@ func (f *fetch) readChunk(fromFront bool) (n int, more bool) {
 	}
 	dst := f.dst[chunk*loanChunk:]
 	dst = dst[:min(len(dst), loanChunk)]
-	if err := f.loan.Read(dst, chunk*loanChunk); err != nil {
-		f.transfer.stop(err)
-		dst = nil
+	err := ErrLaneClosed // stands if Read panics
+	defer func() {
+		if err != nil {
+			f.transfer.stop(err)
+		}
+		f.settle(1)
+	}()
+	if err = f.loan.Read(dst, chunk*loanChunk); err != nil {
+		return 0, more
 	}
-	f.settle(1)
 	return len(dst), more
 }
 

@@ -59,13 +59,14 @@ type Lane struct {
 	forwarded atomic.Int64 // bytes in the host's mailbox; see maxForwarded
 
 	// The lane's turn owns the rest.
-	bell     *hwio.Bell // nil while starting
-	broken   bool
-	closed   bool
-	out      outgoing
-	reserved *Landing // between Sink.Reserve and Sink.Release
-	pulse    pulse
-	counters Counters
+	bell       *hwio.Bell // nil while starting
+	broken     bool
+	closed     bool
+	connClosed bool
+	out        outgoing
+	reserved   *Landing // entered, and being written
+	pulse      pulse
+	counters   Counters
 
 	legs     fifo.Queue[*leg] // every leg that is at rest here
 	sending  fifo.Queue[*leg] // have data frames to queue; the front one goes next
@@ -151,7 +152,21 @@ func (a *laneActor) Receive(ctx actor.Context) {
 		l.start()
 	case *actors.Crashed:
 		l.Logger.Error("lane crashed", "lane", l.index, "error", m.Err, "stack", m.Stack)
-		l.fail(m.Err)
+		if l.closed {
+			l.stop() // the panic cut the close short
+		} else {
+			l.fail(m.Err)
+		}
+	}
+}
+
+// Unwind stops all output, and lets go of a landing, which its host may be
+// about to wait for.
+func (a *laneActor) Unwind() {
+	a.out.err = ErrLaneClosed
+	if landing := a.reserved; landing != nil {
+		a.reserved = nil
+		landing.leave()
 	}
 }
 
@@ -218,12 +233,17 @@ func (l *Lane) close() {
 	}
 	l.closed = true
 	l.pulse.stop()
-	if l.conn != nil {
-		for i := 0; i < maxDrain && !l.broken; i++ {
-			if moved, err := l.conn.Poll((*laneActor)(l)); !moved || err != nil {
-				break
-			}
+	for i := 0; i < maxDrain && l.conn != nil && !l.broken; i++ {
+		if moved, err := l.conn.Poll((*laneActor)(l)); !moved || err != nil {
+			break
 		}
+	}
+	l.stop()
+}
+
+func (l *Lane) stop() {
+	if l.conn != nil && !l.connClosed {
+		l.connClosed = true
 		if err := l.conn.Close(); err != nil {
 			l.Logger.Debug("closing a lane", "lane", l.index, "error", err)
 		}

@@ -93,7 +93,9 @@ func (n *frameNote) Open() {
 // ended is dropped.
 func (l *Lane) land(h hwio.Header, payload []byte) {
 	if landing := l.enterLanding(h, len(payload)); landing != nil {
+		l.reserved = landing
 		landing.write(int(h.B), payload)
+		l.reserved = nil
 		l.landed(landing, h, len(payload))
 	}
 }

@@ -45,6 +45,7 @@ func (l *Lane) TryPost(h hwio.Header, payload []byte) bool {
 	if !l.direct || o.queue.Len() > 0 || !l.canPost() {
 		return false
 	}
+	defer l.ref.Supervise()
 	o.lone[0].Header, o.lone[0].Payload = h, payload
 	taken, err := l.conn.Post(o.lone[:])
 	o.lone[0].Payload = nil
