@@ -103,11 +103,11 @@ func (s *signal) wait(interrupt <-chan struct{}, cause func() error) (cancelled 
 }
 
 func (s *signal) channel() <-chan struct{} {
+	if s.resolved() { // first, since Wait can return before the resolver closes done
+		return closedChan
+	}
 	if w := s.done.Load(); w != nil {
 		return w.ch
-	}
-	if s.resolved() {
-		return closedChan
 	}
 	w := &waiter{ch: make(chan struct{})}
 	if !s.done.CompareAndSwap(nil, w) {

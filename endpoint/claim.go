@@ -11,7 +11,7 @@ import (
 
 // Claim is a message that has been taken from the queue, so that nothing else
 // can match it, but whose payload has not been received. Its holder must end it
-// with one Recv, RecvAsync, RecvRegion or Discard: a large send waits until then.
+// with one of its receives, or Discard: a large send waits until then.
 type Claim struct {
 	Info
 
@@ -72,11 +72,17 @@ func (c *Claim) RecvAsync(ctx context.Context, buf []byte) actors.Future[Info] {
 
 // RecvRegion is Recv into n bytes of region from offset.
 func (c *Claim) RecvRegion(ctx context.Context, region *memh.Region, offset, n int) (Info, error) {
+	return c.RecvRegionAsync(ctx, region, offset, n).Wait()
+}
+
+// RecvRegionAsync starts a RecvRegion, and borrows that part of region until the
+// future resolves.
+func (c *Claim) RecvRegionAsync(ctx context.Context, region *memh.Region, offset, n int) actors.Future[Info] {
 	hold, err := c.origin.matcher.memory.HoldRegion(region, offset, n)
 	if err != nil {
-		return Info{}, c.origin.wrap(err)
+		return failed(c.origin.wrap(err))
 	}
-	return c.receive(ctx, hold).Wait()
+	return c.receive(ctx, hold)
 }
 
 func (c *Claim) receive(ctx context.Context, hold memh.Hold) actors.Future[Info] {

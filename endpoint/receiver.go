@@ -80,7 +80,7 @@ func (r *Receiver) Discard(ctx context.Context, match proto.Match) error {
 	}
 	if r.from == nil || r.from.ended == nil {
 		op := m.newOp(r.from, match, standing)
-		op.standing = (*discarder)(op)
+		op.standing = &discarder{op, ctx}
 		op.promise.Bind(actors.NewFuture[Info](), r.group, op)
 		op.promise.Watch(ctx, &m.watcher)
 		m.repost(op)
@@ -88,15 +88,22 @@ func (r *Receiver) Discard(ctx context.Context, match proto.Match) error {
 	return nil
 }
 
-// discarder is the standing receive of Discard.
-type discarder recvOp
+// discarder is the standing receive of Discard. Its cancellation comes a little
+// after ctx ends, so it looks at ctx itself before it drops anything.
+type discarder struct {
+	op  *recvOp
+	ctx context.Context
+}
 
 func (d *discarder) offer(a *arrival) bool {
-	d.matcher.drop(a, proto.Done, "")
+	if d.ctx.Err() != nil {
+		return false
+	}
+	d.op.matcher.drop(a, proto.Done, "")
 	return true
 }
 
-func (d *discarder) resume() { d.matcher.repost((*recvOp)(d)) }
+func (d *discarder) resume() { d.op.matcher.repost(d.op) }
 
 func (r *Receiver) check(ctx context.Context, match proto.Match) error {
 	if match.Tag&^match.Mask != 0 {
