@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"slices"
 )
@@ -11,12 +10,10 @@ import (
 // value: copy it, and wait on it from any goroutine, any number of times. It
 // resolves once, and the operation has then given back any buffer it borrowed.
 //
-// The zero Future is resolved, with an error.
+// The zero Future has already succeeded, with the zero value.
 type Future[T any] struct {
-	c *cell[T] // nil if the operation succeeded at once, with value
-
+	c     *cell[T] // nil if the operation succeeded at once, with value
 	value T
-	valid bool
 }
 
 type cell[T any] struct {
@@ -25,21 +22,16 @@ type cell[T any] struct {
 	err   error
 }
 
-var errZeroFuture = errors.New("tagwire: the zero Future has no operation")
-
 // Wait blocks until the operation is over, and returns its result. It takes no
 // context: the operation's own context ends it early.
 func (f Future[T]) Wait() (T, error) {
-	if f.valid {
+	if f.c == nil {
 		return f.value, nil
 	}
 	return f.c.result()
 }
 
-func (c *cell[T]) result() (value T, err error) {
-	if c == nil {
-		return value, errZeroFuture
-	}
+func (c *cell[T]) result() (T, error) {
 	if !c.resolved() {
 		c.wait(nil, nil)
 	}

@@ -54,7 +54,7 @@ func NewFuture[T any]() Future[T] { return Future[T]{c: new(cell[T])} }
 
 // Succeeded returns the future of an operation that is already over. It does not
 // allocate.
-func Succeeded[T any](value T) Future[T] { return Future[T]{value: value, valid: true} }
+func Succeeded[T any](value T) Future[T] { return Future[T]{value: value} }
 
 // Settle resolves a future that was never bound, and returns it.
 func Settle[T any](f Future[T], value T, err error) Future[T] {
