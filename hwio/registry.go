@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 var (
@@ -30,8 +31,8 @@ func Detectors() []Detector { return detectors.list() }
 type registry[T interface{ Name() string }] struct {
 	noun string
 
-	mu      sync.Mutex
-	entries []T
+	mu      sync.Mutex          // orders changes
+	entries atomic.Pointer[[]T] // replaced, never modified
 }
 
 func (r *registry[T]) add(entry T) (remove func(), err error) {
@@ -43,19 +44,23 @@ func (r *registry[T]) add(entry T) (remove func(), err error) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if slices.ContainsFunc(r.entries, named) {
+	if slices.ContainsFunc(r.view(), named) {
 		return nil, fmt.Errorf("tagwire: %s %q is already registered", r.noun, name)
 	}
-	r.entries = append(r.entries, entry)
+	r.entries.Store(new(append(r.list(), entry)))
 	return sync.OnceFunc(func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.entries = slices.DeleteFunc(r.entries, named)
+		r.entries.Store(new(slices.DeleteFunc(r.list(), named)))
 	}), nil
 }
 
-func (r *registry[T]) list() []T {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Clone(r.entries)
+func (r *registry[T]) list() []T { return slices.Clone(r.view()) }
+
+// view is list for a caller that modifies nothing.
+func (r *registry[T]) view() []T {
+	if entries := r.entries.Load(); entries != nil {
+		return *entries
+	}
+	return nil
 }
