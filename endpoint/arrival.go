@@ -78,15 +78,11 @@ func (a *arrival) recycle() {
 
 // onEager handles a whole message.
 func (e *Endpoint) onEager(h hwio.Header, payload []byte) error {
-	space, err := proto.SpaceOf(h)
-	if err != nil {
-		return err
-	}
-	if len(payload) > proto.MaxEager {
-		return proto.Violation("eager message of %d bytes", len(payload))
+	if h.Code >= proto.Spaces || len(payload) > proto.MaxEager {
+		return proto.Violation("eager message of %d bytes in space %d", len(payload), h.Code)
 	}
 	e.counters.received[proto.Eager].add(len(payload) - min(int(h.Aux), len(payload)))
-	return e.origins[space].deliver(h, payload)
+	return e.origins[h.Code].deliver(h, payload)
 }
 
 // copyArrival makes an arrival of an eager frame.

@@ -26,7 +26,7 @@ var errClaimUsed = errors.New("the claim has already been received or discarded"
 // then choose a buffer for its length.
 func (r *Receiver) Claim(ctx context.Context, match proto.Match) (*Claim, error) {
 	c := new(Claim)
-	if _, err := r.await(ctx, match, claiming, memh.Hold{}, c); err != nil {
+	if _, err := r.await(ctx, match, claiming, nil, c); err != nil {
 		return nil, err
 	}
 	return c, nil

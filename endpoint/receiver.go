@@ -26,12 +26,12 @@ type Receiver struct {
 // If Recv reports that ctx ended, it has consumed nothing. Once it has matched a
 // message, it goes on until that arrives or the peer is lost.
 func (r *Receiver) Recv(ctx context.Context, match proto.Match, buf []byte) (Info, error) {
-	return r.await(ctx, match, intoBuffer, r.matcher.memory.Hold(buf), nil)
+	return r.await(ctx, match, intoBuffer, buf, nil)
 }
 
 // RecvAsync starts a Recv, and borrows buf until the future resolves.
 func (r *Receiver) RecvAsync(ctx context.Context, match proto.Match, buf []byte) actors.Future[Info] {
-	return r.async(ctx, match, r.matcher.memory.Hold(buf))
+	return r.async(ctx, match, buf, nil)
 }
 
 // RecvRegion is Recv into n bytes of region from offset. It is the way to
@@ -47,13 +47,13 @@ func (r *Receiver) RecvRegionAsync(ctx context.Context, match proto.Match, regio
 	if err != nil {
 		return failed(r.from.wrap(err))
 	}
-	return r.async(ctx, match, hold)
+	return r.async(ctx, match, nil, &hold)
 }
 
 // Probe waits for a matching message and describes it, but leaves it for any
 // receive to take. To be sure of getting that message, use Claim.
 func (r *Receiver) Probe(ctx context.Context, match proto.Match) (Info, error) {
-	return r.await(ctx, match, probing, memh.Hold{}, nil)
+	return r.await(ctx, match, probing, nil, nil)
 }
 
 // TryProbe is Probe without the wait. It reports whether there was a message.
@@ -115,32 +115,39 @@ func (r *Receiver) check(ctx context.Context, match proto.Match) error {
 	return nil
 }
 
-// await runs a receive and waits for it. It takes over hold.
-func (r *Receiver) await(ctx context.Context, match proto.Match, mode recvMode, hold memh.Hold, claim *Claim) (Info, error) {
+// await runs a receive and waits for it.
+func (r *Receiver) await(ctx context.Context, match proto.Match, mode recvMode, buf []byte, claim *Claim) (Info, error) {
 	if err := r.check(ctx, match); err != nil {
-		hold.Release()
 		return Info{}, err
 	}
 	m, f := r.matcher, blocking.Get()
 	m.mu.Lock()
 	op := m.newOp(r.from, match, mode)
-	op.target.Hold, op.claim = hold, claim
+	op.claim = claim
+	m.memory.HoldInto(&op.target.Hold, buf)
 	op.promise.Bind(f, r.group, op)
 	m.seek(op)
 	m.unlock()
 	return blocking.Await(ctx, f)
 }
 
-// async starts a receive. It takes over hold.
-func (r *Receiver) async(ctx context.Context, match proto.Match, hold memh.Hold) actors.Future[Info] {
+// async starts a receive into buf, or into region if that is not nil, whose hold
+// it takes over.
+func (r *Receiver) async(ctx context.Context, match proto.Match, buf []byte, region *memh.Hold) actors.Future[Info] {
 	if err := r.check(ctx, match); err != nil {
-		hold.Release()
+		if region != nil {
+			region.Release()
+		}
 		return failed(err)
 	}
 	m := r.matcher
 	m.mu.Lock()
 	f, op := m.futures.New(), m.newOp(r.from, match, intoBuffer)
-	op.target.Hold = hold
+	if region != nil {
+		op.target.Hold = *region
+	} else {
+		m.memory.HoldInto(&op.target.Hold, buf)
+	}
 	op.promise.Bind(f, r.group, op)
 	op.promise.Watch(ctx, &m.watcher)
 	m.seek(op)

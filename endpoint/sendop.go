@@ -72,7 +72,7 @@ func (e *Endpoint) pooledOp(f actors.Future[Info], tag uint64, data []byte) (op 
 	} else {
 		op = e.newOp(tag)
 	}
-	op.source.Hold = e.memory.Hold(data)
+	e.memory.HoldInto(&op.source.Hold, data)
 	op.bind(f)
 	return op
 }

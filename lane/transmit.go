@@ -46,7 +46,10 @@ func (l *Lane) TryPost(h hwio.Header, payload []byte) bool {
 		return false
 	}
 	defer l.ref.Supervise()
-	o.lone[0].Header, o.lone[0].Payload = h, payload
+	// Field by field: a wide copy of narrow stores would stall the processor.
+	to := &o.lone[0].Header
+	to.Kind, to.Flags, to.Code, to.Aux, to.A, to.B = h.Kind, h.Flags, h.Code, h.Aux, h.A, h.B
+	o.lone[0].Payload = payload
 	taken, err := l.conn.Post(o.lone[:])
 	o.lone[0].Payload = nil
 	if taken == 1 {

@@ -21,14 +21,19 @@ type Hold struct {
 // flags and segment, and delays its Close. Any other is taken for registrable
 // host memory. It never allocates.
 func (t *Table) Hold(buf []byte) (h Hold) {
-	// Filling in the result saves a copy of it, which is most of the cost.
+	t.HoldInto(&h, buf)
+	return h
+}
+
+// HoldInto is Hold into h, which is zero. Copying a Hold that has just been
+// written stalls the processor for longer than making it takes.
+func (t *Table) HoldInto(h *Hold, buf []byte) {
 	h.Bytes, h.Kind, h.Flags = buf, hwio.Host, hwio.Registrable
 	if root := t.byAddress.Load(); root != nil {
 		if s := root.find(spanOf(buf), (*scope).holdSlice); s != nil {
 			h.Memory, h.block, h.gate = s.describe(buf), s.block, &s.holds
 		}
 	}
-	return h
 }
 
 // holdSlice takes a hold for Table.Hold, which cannot refuse. Memory that would

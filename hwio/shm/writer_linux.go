@@ -85,7 +85,9 @@ func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 			copy(payload, frame.Payload)
 		}
 		head := w.ring.head(position)
-		head.header = frame.Header
+		// Field by field: a wide copy of the caller's narrow stores would stall.
+		to, h := &head.header, &frame.Header
+		to.Kind, to.Flags, to.Code, to.Aux, to.A, to.B = h.Kind, h.Flags, h.Code, h.Aux, h.A, h.B
 		word := commitWord(position, size)
 		if n == len(frames) {
 			word |= lastOfRun
