@@ -45,7 +45,7 @@ func BenchmarkTwoProcesses(b *testing.B) {
 func reportMeasurement(b *testing.B, r perf.Result) {
 	b.ReportMetric(1e9/r.Rate, "ns/op")
 	b.ReportMetric(r.Bandwidth/1e6, "MB/s")
-	b.ReportMetric(r.Allocs, "allocs/op")
+	b.ReportMetric(r.Allocs, "allocs/msg")
 	if r.P50 > 0 {
 		b.ReportMetric(r.P50, "p50-ns")
 		b.ReportMetric(r.P99, "p99-ns")

@@ -83,6 +83,15 @@ func TestOddSizesOverAUnixSocket(t *testing.T) {
 	}
 }
 
+func TestNoTestNeedsAnEagerSend(t *testing.T) {
+	client := serve(t, "127.0.0.1:0")
+	for _, test := range Tests {
+		spec := Spec{Test: test.Name, Scheme: "put", Size: 8, Duration: time.Millisecond, Window: 4, Peers: 2, Bulk: 1 << 10}
+		_, err := client.Run(t.Context(), spec)
+		require.NoError(t, err, test.Name)
+	}
+}
+
 func TestLoopEndsThePass(t *testing.T) {
 	spec, left := brief, 10
 	spec.Duration = MaxDuration

@@ -157,10 +157,15 @@ func (s *session) await() error {
 	return err
 }
 
-// meet returns once the other side has called it too.
+// meet returns once the other side has called it too. The sides take turns,
+// because under a forced scheme even an empty send waits for its receive.
 func (s *session) meet() error {
-	if err := s.signal(); err != nil {
+	first, second := s.signal, s.await
+	if !s.driving {
+		first, second = second, first
+	}
+	if err := first(); err != nil {
 		return err
 	}
-	return s.await()
+	return second()
 }
