@@ -131,13 +131,14 @@ func (cq *CQ) poll() (worked bool) {
 }
 
 // Step takes the turn of a CQ on a fake clock, and runs it once. It reports
-// whether there was anything to do.
+// whether there was anything to do. If not, it arms the sources as a driver would
+// before sleeping, so that a lost wake-up shows.
 func (cq *CQ) Step() (worked bool) {
 	if !cq.tryTurn() {
 		return false
 	}
 	worked = cq.mail.pending.Load() || len(cq.flushers) > 0
-	worked = cq.poll() || worked
+	worked = cq.poll() || worked || !cq.closed && !cq.arm()
 	cq.Leave()
 	return worked
 }

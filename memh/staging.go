@@ -44,6 +44,15 @@ func (t *Table) Stage(wake func()) *Stage {
 	return &Stage{Hold: Hold{Memory: b.memory, block: b}, pool: p}
 }
 
+// StagesInUse counts the staging buffers that have been taken and not freed. It
+// means nothing after Close.
+func (t *Table) StagesInUse() int {
+	p := &t.staging
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.made - len(p.idle)
+}
+
 // take returns an idle buffer, or the right to make one, or else queues wake.
 func (p *stagingPool) take(wake func()) (b *block, grow bool) {
 	p.mu.Lock()

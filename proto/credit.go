@@ -28,16 +28,20 @@ func CreditFor(n int) int {
 // peers. It is safe from any goroutine.
 type Budget struct {
 	free    atomic.Int64
+	total   int
 	reserve int // kept for first grants, so that busy peers cannot starve new ones
 	perPeer int
 }
 
 // NewBudget returns a budget of total bytes, of which a window may have perPeer.
 func NewBudget(total, perPeer int) *Budget {
-	b := &Budget{reserve: total / 4, perPeer: perPeer}
+	b := &Budget{total: total, reserve: total / 4, perPeer: perPeer}
 	b.free.Store(int64(total))
 	return b
 }
+
+// Taken returns how many bytes the windows have between them.
+func (b *Budget) Taken() int { return b.total - int(b.free.Load()) }
 
 // take removes up to n bytes, leaving at least floor.
 func (b *Budget) take(n, floor int) int {
