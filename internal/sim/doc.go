@@ -1,0 +1,13 @@
+// Package sim runs real endpoints, lanes and matchers against each other in one
+// goroutine, on fake time, over connections in memory. A seed decides everything,
+// so a run that breaks a promise breaks it again in the same way.
+//
+// A run (1) draws a world of nodes and links, (2) plays the actions of
+// scenario.go, with a random amount of progress between them, (3) heals what can
+// be healed and receives what is left, (4) closes everything, and (5) audits the
+// history. Each operation is judged as it resolves, in send.go and receive.go.
+// The rules that span operations are in check.go.
+//
+// Nothing here may depend on the order of a map, on real time or on a goroutine.
+// That rules out blocking calls and contexts that can end.
+package sim
