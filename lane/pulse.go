@@ -51,7 +51,8 @@ func (l *Lane) checkPulse() {
 		return
 	}
 	if !p.heard && p.silent >= ticksBeforePing {
-		l.receive() // the CQ may be behind, which is not the peer's fault
+		l.bell.Heat() // a poll may disarm the connection
+		l.receive()   // the CQ may be behind, which is not the peer's fault
 	}
 	p.silent++
 	if p.heard || l.paused() {
