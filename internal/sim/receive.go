@@ -124,7 +124,7 @@ func (r *receive) resolved(info endpoint.Info, err error) {
 	case "truncated":
 		m.received, expected = true, !fits
 	case "withdrawn":
-		expected = claimed && m.canceled
+		expected = claimed && m.failed() // a sender that has lost its peer recalls its loans too
 	case "failed":
 		expected = m.mayFail() || r.buffer.flaky
 	default:

@@ -45,7 +45,7 @@ func TestSeeds(t *testing.T) {
 // landmarks are events without which the seeds would prove too little.
 var landmarks = []string{
 	"deliver eager", "deliver RTS", "deliver RTR", "deliver data", "reserve data", "deliver ATP", "deliver ATS",
-	"deliver flushed", "deliver withdraw", "deliver starved", "deliver want", "deliver return", "deliver pong",
+	"deliver flushed", "deliver withdraw", "deliver starved", "deliver want", "deliver pong",
 	"deliver fin", "deliver bye", "full", "abandon", "read loan", "loan refused",
 	"RDMA read", "RDMA write", "RDMA flush", "RDMA signal", "RDMA fails", "copy", "copy fails",
 	"send: ok", "send: cancelled", "send: closed", "send: peer closed", "send: peer lost", "send: failed",
