@@ -115,6 +115,13 @@ func (cq *CQ) Leave() {
 	}
 }
 
+// HasMail reports whether a message is waiting for the holder of the turn.
+func (cq *CQ) HasMail() bool { return cq.mail.pending.Load() }
+
+// Solo reports whether callers have lately had the CQ to themselves, and have had
+// their results by spinning. One of them may then keep the turn for a few polls.
+func (cq *CQ) Solo() bool { return cq.duty.streak.Load() >= streakLimit && !oneCore }
+
 // Poll polls the CQ once. The caller holds the turn.
 func (cq *CQ) Poll() (worked bool) {
 	cq.duty.notePoll()

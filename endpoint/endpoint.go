@@ -43,6 +43,7 @@ type Endpoint struct {
 	protocols protocols
 	flows     [proto.Spaces]flow
 	sends     sendPool
+	express   express
 	outbound  map[uint64]*outbound
 	inbound   map[uint64]*inbound
 	transfers uint64 // the last id used

@@ -45,8 +45,12 @@ func (m *matcher) tell(e *Endpoint, message any) {
 func (m *matcher) unlock() {
 	if len(m.outbox) == 0 {
 		m.mu.Unlock()
-		return
+	} else {
+		m.unlockAndTell()
 	}
+}
+
+func (m *matcher) unlockAndTell() {
 	var few [4]letter
 	letters := append(few[:0], m.outbox...)
 	clear(m.outbox)
@@ -84,7 +88,9 @@ func (m *matcher) offer(a *arrival) {
 // seek gives a receive the oldest message that it takes, or else posts it at the
 // place that it has been given.
 func (m *matcher) seek(op *recvOp) {
-	if err := m.closedFor(op.from); err != nil {
+	if m.isOpen(op.from) && !m.queues.HasArrived(op.node.From) {
+		m.repost(op)
+	} else if err := m.closedFor(op.from); err != nil {
 		m.finish(op, Info{}, err)
 	} else if a := m.find(op.from, op.node.Match); a != nil {
 		m.give(op, a)
@@ -101,6 +107,11 @@ func (m *matcher) find(from *origin, match proto.Match) *arrival {
 		return node.Owner
 	}
 	return nil
+}
+
+// isOpen reports whether more messages may be received from a peer, or from any.
+func (m *matcher) isOpen(from *origin) bool {
+	return m.closed == nil && (from == nil || from.closed == nil && from.ended == nil)
 }
 
 // closedFor returns why this side no longer receives from a peer, or nil.
@@ -160,6 +171,7 @@ func (m *matcher) close() {
 	m.closed = errWorkerClosed
 	m.failPosted(nil, m.closed)
 	for _, o := range items(&m.origins) {
+		m.failPosted(o, m.closed)
 		o.dropAll()
 		settleAll(&o.intakes)
 	}
@@ -168,7 +180,7 @@ func (m *matcher) close() {
 	m.spare, m.futures = nil, actors.Slab[Info]{}
 }
 
-// failPosted fails the receives that name a peer, or all if from is nil.
+// failPosted fails the receives that name a peer, or that name none.
 func (m *matcher) failPosted(from *origin, err error) {
 	for p := range m.queues.AllPosted(from.listsOrNil()) {
 		if op := p.Owner; op.intake == nil {

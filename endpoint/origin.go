@@ -57,7 +57,7 @@ func (o *origin) deliver(h hwio.Header, payload []byte) error {
 	if err := o.window.Charge(credit); err != nil {
 		return err
 	}
-	// The usual case: a plain message for a waiting buffer needs no copy of ours.
+	// A plain message for a waiting buffer needs no copy of ours.
 	if h.Aux == 0 && h.Flags == 0 && o.accepted && o.ended == nil && o.closed == nil {
 		if p := m.queues.FindPosted(&o.lists, h.A); p != nil && p.Owner.mode == intoBuffer {
 			m.queues.Unpost(p)

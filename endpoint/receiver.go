@@ -26,6 +26,23 @@ type Receiver struct {
 // If Recv reports that ctx ended, it has consumed nothing. Once it has matched a
 // message, it goes on until that arrives or the peer is lost.
 func (r *Receiver) Recv(ctx context.Context, match proto.Match, buf []byte) (Info, error) {
+	if err := r.check(ctx, match); err != nil {
+		return Info{}, err
+	}
+	if m := r.matcher; m.memory.IsHost(buf) {
+		m.mu.Lock()
+		kept, done, info := m.queues.HasArrived(r.from.listsOrNil()), false, Info{}
+		if kept {
+			info, done = m.takeKept(r.from, match, buf)
+		}
+		m.unlock()
+		if !kept && r.from != nil && r.from.space == proto.Tags {
+			info, done = r.from.ep.recvExpress(match, buf)
+		}
+		if done {
+			return info, nil
+		}
+	}
 	return r.await(ctx, match, intoBuffer, buf, nil)
 }
 
@@ -142,6 +159,12 @@ func (r *Receiver) async(ctx context.Context, match proto.Match, buf []byte, reg
 	}
 	m := r.matcher
 	m.mu.Lock()
+	if region == nil && m.queues.HasArrived(r.from.listsOrNil()) && m.memory.IsHost(buf) {
+		if info, done := m.takeKept(r.from, match, buf); done {
+			m.unlock()
+			return actors.Succeeded(info)
+		}
+	}
 	f, op := m.futures.New(), m.newOp(r.from, match, intoBuffer)
 	if region != nil {
 		op.target.Hold = *region

@@ -18,6 +18,9 @@ type Host interface {
 	// Frame handles a frame that is not the lane's own business. It runs under
 	// the host's turn, and payload is valid only during the call.
 	Frame(from *Lane, h hwio.Header, payload []byte)
+	// Message is a short cut for an eager tagged message with no meta. If it does
+	// not take the message, Frame follows. Otherwise more is as for hwio.Sink.
+	Message(tag uint64, payload []byte) (taken, more bool)
 }
 
 // Shared is what the lanes of one endpoint have in common. It does not change

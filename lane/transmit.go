@@ -38,20 +38,19 @@ type outgoing struct {
 	corkedBytes int
 }
 
-// TryPost sends a frame at once, if nothing is queued and the lane shares the
-// host's turn. If it fails, the frame must be the next one that the host posts.
-func (l *Lane) TryPost(h hwio.Header, payload []byte) bool {
+// TryMessage sends an eager tagged message at once, if nothing is queued and the
+// lane shares the host's turn. If it fails, that message must be the next frame
+// that the host posts.
+func (l *Lane) TryMessage(tag uint64, payload []byte) bool {
 	o := &l.out
 	if !l.direct || o.queue.Len() > 0 || !l.canPost() {
 		return false
 	}
 	defer l.ref.Supervise()
-	// Field by field: a wide copy of narrow stores would stall the processor.
-	to := &o.lone[0].Header
-	to.Kind, to.Flags, to.Code, to.Aux, to.A, to.B = h.Kind, h.Flags, h.Code, h.Aux, h.A, h.B
-	o.lone[0].Payload = payload
+	frame := &o.lone[0]
+	frame.Header.Kind, frame.Header.A, frame.Payload = proto.KindEager, tag, payload
 	taken, err := l.conn.Post(o.lone[:])
-	o.lone[0].Payload = nil
+	frame.Payload = nil
 	if taken == 1 {
 		l.counters.FramesSent++
 		l.counters.BytesSent += uint64(len(payload))
@@ -69,7 +68,7 @@ const (
 	loneSends = 2
 )
 
-// NoteAsync records that TryPost sent a frame whose sender did not wait.
+// NoteAsync records that TryMessage sent a frame whose sender did not wait.
 func (l *Lane) NoteAsync() {
 	if l.caps.Syscalls {
 		l.extendBurst()

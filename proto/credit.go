@@ -81,9 +81,18 @@ func (w *Window) Grow() (grew bool) {
 	return taken > 0
 }
 
+// Allows reports whether the sender has that much credit.
+func (w *Window) Allows(credit int) bool { return uint64(credit) <= w.granted-w.charged }
+
+// Pass is Charge and Consume for a message that is allowed, and is never kept.
+func (w *Window) Pass(credit int) {
+	w.charged += uint64(credit)
+	w.consumed += uint64(credit)
+}
+
 // Charge accounts for a message that has arrived.
 func (w *Window) Charge(credit int) error {
-	if uint64(credit) > w.granted-w.charged {
+	if !w.Allows(credit) {
 		return Violation("a message needs %d bytes of credit, and its sender has %d", credit, w.granted-w.charged)
 	}
 	w.charged += uint64(credit)

@@ -8,7 +8,6 @@ import "iter"
 //
 // A node's exported fields must not change while it is queued.
 type Queues[R, M any] struct {
-	posted  ring[Posted[R, M]]
 	anyPeer list[Posted[R, M]] // the receives with no From
 	arrived list[Arrived[R, M]]
 	places  uint64 // the last place given out
@@ -49,10 +48,8 @@ func (a *Arrived[R, M]) key() Match { return Exact(a.Tag) }
 
 // Post queues p as the newest receive.
 func (q *Queues[R, M]) Post(p *Posted[R, M]) {
-	p.node.claim(p)
 	q.NumberPosted(p)
-	q.posted.push(&p.node, byAge)
-	q.receivesFrom(p.From).push(&p.node, byOrigin)
+	q.Repost(p)
 }
 
 // NumberPosted gives p the newest place, for a later Repost.
@@ -64,8 +61,11 @@ func (q *Queues[R, M]) NumberPosted(p *Posted[R, M]) {
 // Repost queues p at the place that it was last given.
 func (q *Queues[R, M]) Repost(p *Posted[R, M]) {
 	p.node.claim(p)
-	q.posted.insert(&p.node, byAge)
-	q.receivesFrom(p.From).add(&p.node, byOrigin, p.Match)
+	if l := q.receivesFrom(p.From); p.node.place == q.places {
+		l.push(&p.node, byAge)
+	} else {
+		l.add(&p.node, byAge, p.Match)
+	}
 }
 
 // Unpost removes p, if it is queued.
@@ -74,11 +74,10 @@ func (q *Queues[R, M]) Unpost(p *Posted[R, M]) {
 		return
 	}
 	n, l := &p.node, q.receivesFrom(p.From)
-	if n.in(byOriginKey) {
-		l.unindex(n, byOrigin, p.Match)
+	if n.in(byAgeKey) {
+		l.unindex(n, byAge, p.Match)
 	}
-	q.posted.remove(n, byAge)
-	l.remove(n, byOrigin)
+	l.remove(n, byAge)
 }
 
 func (q *Queues[R, M]) receivesFrom(from *Origin[R, M]) *list[Posted[R, M]] {
@@ -94,7 +93,7 @@ func (q *Queues[R, M]) FindPosted(from *Origin[R, M], tag uint64) *Posted[R, M] 
 	n := older(own.head, q.anyPeer.head)
 	if n != nil && !n.item.Match.Matches(tag) {
 		keyOf := (*Posted[R, M]).key
-		n = older(own.find(tag, byOrigin, keyOf), q.anyPeer.find(tag, byOrigin, keyOf))
+		n = older(own.find(tag, byAge, keyOf), q.anyPeer.find(tag, byAge, keyOf))
 	}
 	if n == nil {
 		return nil
@@ -109,27 +108,19 @@ func (q *Queues[R, M]) Wanted(from *Origin[R, M]) bool {
 
 // OldestPosted returns the first item of AllPosted, or nil.
 func (q *Queues[R, M]) OldestPosted(from *Origin[R, M]) *Posted[R, M] {
-	if from == nil {
-		return q.posted.oldest()
-	}
-	return from.posted.oldest()
+	return q.receivesFrom(from).oldest()
 }
 
-// AllPosted yields the receives that name that peer, or all receives if from is
+// AllPosted yields the receives that name that peer, or that name none if from is
 // nil, oldest first. The loop may remove the one that it is given.
 func (q *Queues[R, M]) AllPosted(from *Origin[R, M]) iter.Seq[*Posted[R, M]] {
-	if from == nil {
-		return q.posted.all(byAge)
-	}
-	return from.posted.all(byOrigin)
+	return q.receivesFrom(from).all(byAge)
 }
 
 // Keep queues a as the newest message.
 func (q *Queues[R, M]) Keep(a *Arrived[R, M]) {
-	a.node.claim(a)
 	q.NumberArrived(a)
-	q.arrived.push(&a.node, byAge)
-	a.From.arrived.push(&a.node, byOrigin)
+	q.Restore(a)
 }
 
 // NumberArrived gives a the newest place, for a later Restore.
@@ -141,6 +132,11 @@ func (q *Queues[R, M]) NumberArrived(a *Arrived[R, M]) {
 // Restore queues a at the place that it was last given.
 func (q *Queues[R, M]) Restore(a *Arrived[R, M]) {
 	a.node.claim(a)
+	if a.node.place == q.places {
+		q.arrived.push(&a.node, byAge)
+		a.From.arrived.push(&a.node, byOrigin)
+		return
+	}
 	q.arrived.add(&a.node, byAge, a.key())
 	a.From.arrived.add(&a.node, byOrigin, a.key())
 }
@@ -184,6 +180,12 @@ func (q *Queues[R, M]) FindArrived(from *Origin[R, M], m Match) *Arrived[R, M] {
 		return nil
 	}
 	return n.item
+}
+
+// HasArrived reports whether any message from that peer, or from any if from is
+// nil, is queued.
+func (q *Queues[R, M]) HasArrived(from *Origin[R, M]) bool {
+	return q.arrived.head != nil && (from == nil || from.arrived.head != nil)
 }
 
 // OldestArrived returns the first item of AllArrived, or nil.

@@ -137,7 +137,7 @@ func (m *matchModel) drain(t *rapid.T) {
 	for a := range m.q.AllArrived(from) {
 		m.q.Remove(a)
 	}
-	m.posted = filtered(m.posted, func(p *testPosted) bool { return from != nil && p.From != from })
+	m.posted = filtered(m.posted, func(p *testPosted) bool { return p.From != from })
 	m.arrived = filtered(m.arrived, func(a *testArrived) bool { return from != nil && a.From != from })
 }
 
@@ -145,12 +145,13 @@ func (m *matchModel) check(t *rapid.T) {
 	slices.SortFunc(m.posted, func(a, b *testPosted) int { return cmp.Compare(a.Owner, b.Owner) })
 	slices.SortFunc(m.arrived, func(a, b *testArrived) int { return cmp.Compare(a.Owner, b.Owner) })
 	for _, from := range []*testOrigin{nil, &m.origins[0], &m.origins[1], &m.origins[2]} {
-		posted := filtered(m.posted, func(p *testPosted) bool { return from == nil || p.From == from })
+		posted := filtered(m.posted, func(p *testPosted) bool { return p.From == from })
 		arrived := filtered(m.arrived, func(a *testArrived) bool { return from == nil || a.From == from })
 		require.True(t, slices.Equal(posted, slices.Collect(m.q.AllPosted(from))), "receives")
 		require.True(t, slices.Equal(arrived, slices.Collect(m.q.AllArrived(from))), "messages")
 		require.Same(t, firstOf(posted), m.q.OldestPosted(from))
 		require.Same(t, firstOf(arrived), m.q.OldestArrived(from))
+		require.Equal(t, len(arrived) > 0, m.q.HasArrived(from))
 		wanted := slices.ContainsFunc(m.posted, func(p *testPosted) bool { return p.From == nil || p.From == from })
 		require.Equal(t, wanted, m.q.Wanted(from))
 	}
