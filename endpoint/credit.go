@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/lane"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -60,10 +61,26 @@ func (e *Endpoint) onReceiverCredit(h hwio.Header) error {
 }
 
 func (e *Endpoint) regrant(o *origin) {
-	if kind, total := o.decideCredit(); kind != 0 {
+	switch kind, total := o.decideCredit(); {
+	case kind == 0:
+	case o.grant.queued:
 		e.postSignal(kind, o.space, total)
+	default:
+		g := &o.grant
+		g.Header = hwio.Header{Kind: kind, Code: uint16(o.space), A: total}
+		g.Sender, g.queued = g, true
+		e.post(&g.Packet)
 	}
 }
+
+// grant is a credit frame that is used again, so that a steady flow of messages
+// allocates nothing.
+type grant struct {
+	lane.Packet
+	queued bool
+}
+
+func (g *grant) Returned(bool) { g.queued = false }
 
 // decideCredit returns the kind of frame that the sender should get, if any.
 func (o *origin) decideCredit() (kind uint8, total uint64) {

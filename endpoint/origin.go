@@ -16,7 +16,9 @@ type origin struct {
 	matcher *matcher
 	space   proto.Space
 
-	announced int // the endpoint's turn owns this; at most proto.MaxAnnounced
+	// The endpoint's turn owns these.
+	announced int // at most proto.MaxAnnounced
+	grant     grant
 
 	// The matcher's lock guards the rest.
 	lists   proto.Origin[*recvOp, *arrival]

@@ -9,8 +9,8 @@ const (
 	stageTime      = 400  // taking and freeing a staging buffer
 	deviceTime     = 8000 // starting a copy to or from a device
 
-	loanTime       = 900 // a system call that reads another process
-	mappedLoanTime = 300 // finding a segment's mapping
+	loanTime       = 2500 // a system call that reads another process
+	mappedLoanTime = 300  // finding a segment's mapping
 
 	hostCopyRate   = 0.06
 	deviceCopyRate = 0.08
