@@ -163,6 +163,9 @@ func (o *outbound) register() bool {
 func (o *outbound) Transferred(t *lane.Transfer, err error) {
 	o.active = slices.DeleteFunc(o.active, func(a *lane.Transfer) bool { return a == t })
 	o.spoilt = o.spoilt || err != nil
+	if ended := o.ep.life.ended; ended != nil && err != nil && !o.final {
+		o.verdict = ended // not a cancellation, since a device may have delivered the ATP
+	}
 	switch {
 	case err == nil || o.ending:
 		o.settle()

@@ -53,6 +53,11 @@ func (a *laneActor) Complete(op *hwio.Op, err error) {
 	delete(l.ops, op)
 	g.inDevice = false
 	switch {
+	case err != nil && op.Kind != hwio.OpRead:
+		// A device fails its work when the peer is lost, too, and before the lane
+		// hears of that. The failure is the transfer's own only if the peer answers.
+		g.deviceErr = err
+		l.askFlush(g)
 	case err != nil:
 		l.finish(g, err)
 	case op.Kind == hwio.OpWrite:

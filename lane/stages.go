@@ -111,10 +111,10 @@ func (l *Lane) flush(g *leg) {
 
 // legFlushed goes on from Flush: to the next fragment, or to wait for the other legs.
 func (l *Lane) legFlushed(g *leg) {
-	if g.next < g.end {
+	if g.next < g.end && g.deviceErr == nil {
 		l.pass(g, Copy{g})
 	} else {
-		l.finish(g, nil)
+		l.finish(g, g.deviceErr)
 	}
 }
 

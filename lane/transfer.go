@@ -84,6 +84,7 @@ type leg struct {
 	scratch       []byte // small gathered pieces, packed
 	op            hwio.Op
 	inDevice      bool
+	deviceErr     error // of op; the leg ends with it once the peer has answered a flush
 	flushNumber   uint64
 
 	rest  fifo.Link[*leg] // in lane.legs
@@ -171,9 +172,9 @@ func (l *Lane) pass(g *leg, stage stage) {
 
 func (l *Lane) abort(t *Transfer) {
 	for i := range t.legs {
-		// One that the device holds ends at its completion, and one in a stage
-		// message when it is admitted.
-		if g := &t.legs[i]; g.lane == l && l.legs.Has(&g.rest) && !g.inDevice {
+		// One that the device holds or has failed ends once its outcome is known,
+		// and one in a stage message when it is admitted.
+		if g := &t.legs[i]; g.lane == l && l.legs.Has(&g.rest) && !g.inDevice && g.deviceErr == nil {
 			l.finish(g, ErrAborted)
 		}
 	}
@@ -193,7 +194,7 @@ func (l *Lane) finish(g *leg, err error) {
 	if l.hasOutput() {
 		l.deferTransmit()
 	}
-	g.Transfer.legFinished(err)
+	g.legFinished(err)
 }
 
 // legFinished runs on each leg's lane, and goes on for the last of them.
