@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"math/bits"
 	"sync"
 
 	"github.com/tagwire/tagwire/hwio"
@@ -80,7 +81,7 @@ func (l *Lane) forward(h hwio.Header, payload []byte) {
 		l.Host.Frame(l, h, payload)
 		return
 	}
-	n := frameNotes.Get().(*frameNote)
+	n := newFrameNote(len(payload))
 	n.from, n.header, n.payload = l, h, append(n.payload[:0], payload...)
 	l.forwarded.Add(n.size())
 	l.HostRef.Tell(n)
@@ -93,7 +94,19 @@ type frameNote struct {
 	payload []byte
 }
 
-var frameNotes = sync.Pool{New: func() any { return new(frameNote) }}
+// frameNotes has a pool for each power of two, so that what a note counts against
+// maxForwarded follows from its own frame, and not from an earlier, larger one.
+var frameNotes [bits.UintSize]sync.Pool
+
+func noteClass(size int) int { return bits.Len(uint(max(size, proto.MinBuffer) - 1)) }
+
+func newFrameNote(size int) *frameNote {
+	class := noteClass(size)
+	if n, ok := frameNotes[class].Get().(*frameNote); ok {
+		return n
+	}
+	return &frameNote{payload: make([]byte, 0, 1<<class)}
+}
 
 func (n *frameNote) size() int64 { return int64(cap(n.payload)) + forwardOverhead }
 
@@ -101,7 +114,7 @@ func (n *frameNote) Open() {
 	l, size := n.from, n.size()
 	l.Host.Frame(l, n.header, n.payload)
 	n.from = nil
-	frameNotes.Put(n)
+	frameNotes[noteClass(cap(n.payload))].Put(n)
 	if left := l.forwarded.Add(-size); left <= maxForwarded && left+size > maxForwarded {
 		l.bell.Ring()
 	}
