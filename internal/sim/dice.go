@@ -1,6 +1,9 @@
 package sim
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+	"time"
+)
 
 // dice is the only source of chance.
 type dice struct{ *rand.Rand }
@@ -27,3 +30,7 @@ func pickWhere[T any](d dice, items []*T, suits func(*T) bool) (chosen *T) {
 
 // pace is how seldom something takes its turn: once in that many passes.
 func (d dice) pace() int { return pick(d, 1, 1, 1, 2, 4, 16) }
+
+func (d dice) drawDuration(limit time.Duration) time.Duration {
+	return time.Duration(d.Int64N(int64(limit)))
+}

@@ -10,7 +10,7 @@ func (c *conn) delay() {
 	w := c.world
 	w.note(c.name, "delay")
 	c.delayed = true
-	w.clock.after(time.Duration(w.Int64N(int64(tick))), nil, func() { c.delayed = false })
+	w.clock.after(w.drawDuration(tick), nil, func() { c.delayed = false })
 }
 
 // cutLane breaks both directions of c's lane. Each end gets a reset, or silence.

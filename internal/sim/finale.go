@@ -56,6 +56,9 @@ func (w *world) drain() {
 	}
 	w.settle()
 	w.checkDelivery()
+	if w.oneIn(8) { // idle endpoints give back credit, and lose no peer
+		w.sleep(peerTimeout + tick)
+	}
 }
 
 // closeAll shuts the workers down, which must need no time-out.

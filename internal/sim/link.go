@@ -60,8 +60,8 @@ func (w *world) drawMedium() medium {
 	case 1:
 		m.rdma, m.signals = true, w.oneIn(2)
 	}
-	if w.faults && w.oneIn(3) {
-		m.failOneIn = 6
+	if (w.faults || m.lends) && w.oneIn(2) { // a user never sees a loan fail
+		m.failOneIn = pick(w.dice, 3, 8)
 	}
 	return m
 }

@@ -39,8 +39,8 @@ type node struct {
 	closing, gone   bool // by its own Shutdown
 }
 
-func (w *world) addNode() *node {
-	n := &node{world: w, name: string(rune('a' + len(w.nodes))), cfg: w.drawConfig(), domain: &domain{world: w}}
+func (w *world) addNode(cfg config.Config) *node {
+	n := &node{world: w, name: string(rune('a' + len(w.nodes))), cfg: cfg, domain: &domain{world: w}}
 	n.cfg.Logger = slog.New(nodeLog{n})
 	for i := range n.paces {
 		n.paces[i] = w.pace()
@@ -62,7 +62,7 @@ func (w *world) drawConfig() config.Config {
 	cfg := config.Default()
 	cfg.PeerTimeout, cfg.CloseTimeout = peerTimeout, closeTimeout
 	cfg.CQs, cfg.Dedicated = pick(w.dice, 1, 1, 2), w.oneIn(3)
-	cfg.Scheme = pick(w.dice, proto.Auto, proto.Auto, proto.Auto, proto.Get, proto.Put, proto.Staged, proto.Pipeline, proto.Fragments)
+	cfg.Scheme = pick(w.dice, proto.Auto, proto.Auto, proto.Get, proto.Get, proto.Get, proto.Put, proto.Staged, proto.Pipeline, proto.Fragments)
 	cfg.Threshold = pick(w.dice, -1, -1, 0, 100, 100, 4096)
 	cfg.ForceFlush = w.oneIn(4)
 	// A user cannot set the small budgets, but a peer gets no more once the

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/tagwire/tagwire/hwio"
 )
@@ -15,6 +16,7 @@ type nic struct {
 	windows   []*window // by key
 	started   []*work   // in order
 	invisible []write   // have completed here, and are yet to show at the peer
+	acking    []*work   // are done, and this end is yet to hear
 	completed []*work
 	signals   []hwio.Header // from the peer
 }
@@ -94,16 +96,18 @@ func (c *conn) operate() (worked bool) {
 	switch {
 	case len(c.invisible) > 0 && (len(c.started) == 0 || c.world.oneIn(2)):
 		c.showWrite()
+	case len(c.acking) > 0 && (len(c.started) == 0 || c.world.oneIn(2)):
+		c.acking, c.completed = c.acking[1:], append(c.completed, c.acking[0])
+		c.ring(hwio.Readable)
 	case len(c.started) > 0 && !c.side.node.killed:
 		next := c.started[0]
 		if next.err == nil {
 			next.err = c.execute(next.op)
 		}
-		c.started, c.completed = c.started[1:], append(c.completed, next)
+		c.started, c.acking = c.started[1:], append(c.acking, next)
 		if errors.Is(next.err, errDevice) && len(c.started) > 0 && c.world.oneIn(2) {
 			c.started[0].err = errDevice
 		}
-		c.ring(hwio.Readable)
 	default:
 		return false
 	}
@@ -168,6 +172,12 @@ func (c *conn) transfer(op *hwio.Op) error {
 
 // complete is the one-sided part of a poll.
 func (c *conn) complete(sink hwio.Sink) (moved bool) {
+	if err := c.peer.out.ended; err != nil { // a broken connection fails the rest, done or not
+		for _, unknown := range slices.Concat(c.acking, c.started) {
+			unknown.err, c.completed = err, append(c.completed, unknown)
+		}
+		c.acking, c.started = nil, nil
+	}
 	completed, signals := c.completed, c.signals
 	c.completed, c.signals = nil, nil
 	for _, done := range completed {
@@ -184,8 +194,8 @@ func (c *conn) complete(sink hwio.Sink) (moved bool) {
 }
 
 func (c *conn) dropOps() {
-	for _, dropped := range append(c.started, c.completed...) {
+	for _, dropped := range slices.Concat(c.started, c.acking, c.completed) {
 		dropped.grant.end()
 	}
-	c.started, c.completed = nil, nil
+	c.started, c.acking, c.completed = nil, nil, nil
 }

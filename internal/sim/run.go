@@ -35,6 +35,14 @@ const (
 // Run plays one seed. It returns a digest of everything that happened, and the
 // first promise that was broken.
 func Run(seed uint64, opts Options) (digest uint64, err error) {
+	return runScript(seed, opts, func(w *world) {
+		w.populate()
+		w.play()
+	})
+}
+
+// runScript lets script make a world and act in it, and then judges it as usual.
+func runScript(seed uint64, opts Options, script func(*world)) (digest uint64, err error) {
 	w := &world{Options: opts, dice: dice{rand.New(rand.NewPCG(seed, 0))}}
 	defer func() {
 		if reason := recover(); reason != nil {
@@ -47,7 +55,7 @@ func Run(seed uint64, opts Options) (digest uint64, err error) {
 			err = fmt.Errorf("seed %d: %w", seed, w.violation)
 		}
 	}()
-	for _, phase := range []func(){w.populate, w.play, w.heal, w.drain, w.closeAll, w.audit} {
+	for _, phase := range []func(){func() { script(w) }, w.heal, w.drain, w.closeAll, w.audit} {
 		if w.violation == nil {
 			phase()
 		}

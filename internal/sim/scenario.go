@@ -30,14 +30,16 @@ type action struct {
 var actions = []action{
 	{weight: 30, do: onSide(func(w *world, s *side) { s.send(w.drawSize()) })},
 	{weight: 3, rarity: 2, do: onSide((*world).burst)},
+	{weight: 2, rarity: 4, do: onSide((*world).flood)},
 	{weight: 25, do: inScope(func(w *world, s scope) { s.post(w.drawCapacity()) })},
 	{weight: 10, rarity: 2, do: (*world).receiveOne},
 	{weight: 12, rarity: 2, do: (*world).cancelSend},
+	{weight: 12, rarity: 2, do: onSide((*world).race)},
 	{weight: 6, rarity: 2, do: (*world).cancelReceive},
 	{weight: 4, rarity: 3, do: inScope(func(_ *world, s scope) { s.probe() })},
 	{weight: 8, rarity: 3, do: inScope(func(_ *world, s scope) { s.tryClaim() })},
 	{weight: 5, do: (*world).redeemClaim},
-	{weight: 2, rarity: 3, do: inScope(func(_ *world, s scope) { s.openInbox() })},
+	{weight: 4, rarity: 3, do: inScope(func(_ *world, s scope) { s.openInbox() })},
 	{weight: 8, do: (*world).acceptOne},
 	{weight: 1, rarity: 3, do: (*world).dial},
 
@@ -49,10 +51,10 @@ var actions = []action{
 	{weight: 4, rarity: 2, do: (*world).settle},
 	{weight: 2, rarity: 3, do: func(w *world) { w.sleep(pick(w.dice, tick/2, tick, 3*tick, peerTimeout+tick)) }},
 	{weight: 3, rarity: 2, do: (*world).delayOne},
-	{weight: 1, rarity: 3, do: onNode(func(w *world, n *node) { n.pause(time.Duration(w.Int64N(int64(tick)))) })},
+	{weight: 1, rarity: 3, do: onNode(func(w *world, n *node) { n.pause(w.drawDuration(tick)) })},
 
 	{weight: 1, rarity: 3, fault: true, do: onSide(func(_ *world, s *side) { s.abort() })},
-	{weight: 1, rarity: 3, fault: true, do: func(w *world) { pick(w.dice, pick(w.dice, w.links...).conns...).cutLane() }},
+	{weight: 2, rarity: 3, fault: true, do: func(w *world) { pick(w.dice, pick(w.dice, w.links...).conns...).cutLane() }},
 	{weight: 1, rarity: 3, fault: true, do: onNode(func(w *world, n *node) { n.pause(time.Duration(w.between(2, 12)) * tick) })},
 	{weight: 1, rarity: 3, fault: true, do: onNode(func(_ *world, n *node) { n.kill() })},
 }
@@ -76,9 +78,9 @@ func (w *world) populate() {
 		w.weights = append(w.weights, a.weight)
 	}
 	w.explain("habits: %+v", w.habits)
-	hub := w.addNode()
+	hub := w.addNode(w.drawConfig())
 	for range pick(w.dice, 1, 1, 2, 3) {
-		if l := w.connect(w.addNode(), hub, w.drawMedium()); !w.oneIn(4) {
+		if l := w.connect(w.addNode(w.drawConfig()), hub, w.drawMedium()); !w.oneIn(4) {
 			l.sides[1].accept()
 		}
 	}
@@ -165,6 +167,46 @@ func inScope(do func(*world, scope)) func(*world) {
 func (w *world) burst(s *side) {
 	for range min(w.between(3, 40), maxMessages-len(w.messages)) {
 		s.send(w.IntN(90))
+	}
+}
+
+// flood sends more than the first grant of credit, in runs that have the size for it.
+func (w *world) flood(s *side) {
+	for range w.between(12, 30) {
+		if w.hasAllowance() {
+			s.send(min(w.largest, 17<<10))
+		}
+	}
+}
+
+// race starts a transfer, and upsets it at some stage.
+func (w *world) race(s *side) {
+	m := s.send(w.drawSize())
+	switch {
+	case !s.peer.usable():
+	case w.oneIn(4):
+		w.pass(true)
+		w.pass(true)
+		m.exactly().tryClaim()
+	default:
+		m.exactly().post(len(m.payload))
+	}
+	for range w.IntN(10) {
+		w.pass(w.oneIn(2))
+	}
+	if !w.oneIn(4) {
+		m.cancel()
+	}
+	if !w.faults || !w.oneIn(4) {
+		return
+	}
+	switch victim := pick(w.dice, s, s.peer); {
+	case w.oneIn(2) || !victim.usable():
+		pick(w.dice, s.link.conns...).cutLane()
+	case w.oneIn(2):
+		victim.abort()
+	default:
+		victim.node.kill()
 	}
 }
 

@@ -1,0 +1,93 @@
+package sim
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/proto"
+)
+
+// The tests here steer into corners that random actions seldom reach. The seed
+// still decides the rest, and the usual checks apply.
+
+func eachSeed(t *testing.T, n uint64, script func(*world)) (seen map[string]int) {
+	t.Helper()
+	opts := Options{Seen: make(map[string]int)}
+	for seed := range n {
+		_, err := runScript(seed, opts, func(w *world) {
+			w.classes = 1
+			script(w)
+		})
+		require.NoError(t, err)
+	}
+	return opts.Seen
+}
+
+// nodeForcing adds a node that sends every message by that scheme.
+func (w *world) nodeForcing(scheme proto.Scheme) *node {
+	cfg := w.drawConfig()
+	cfg.Scheme, cfg.Threshold = scheme, 0
+	return w.addNode(cfg)
+}
+
+// open connects two nodes, and returns the dialler's side.
+func (w *world) open(dialler, listener *node, m medium) *side {
+	l := w.connect(dialler, listener, m)
+	l.sides[1].accept()
+	return l.sides[0]
+}
+
+func TestCutWhileTheDeviceHasTheATP(t *testing.T) {
+	seen := eachSeed(t, 60, func(w *world) {
+		m := w.drawMedium()
+		m.lanes, m.readers, m.lends, m.rdma, m.signals = 1, 0, false, true, true
+		s := w.open(w.nodeForcing(proto.Put), w.nodeForcing(proto.Put), m)
+		sent, c := s.send(100), s.link.conns[0]
+		sent.exactly().post(100)
+		for sent.resolvedAt == 0 && w.violation == nil {
+			if w.pass(false); len(c.acking) > 0 && sent.received {
+				sent.cancel()
+				c.cutLane()
+				return
+			}
+		}
+	})
+	require.Positive(t, seen["cut"])
+}
+
+func TestStoppedPeersCannotHoldTheStagingPool(t *testing.T) {
+	seen := eachSeed(t, 4, func(w *world) {
+		hub := w.nodeForcing(proto.Pipeline)
+		for i := range 6 {
+			s := w.open(w.nodeForcing(proto.Pipeline), hub, w.drawMedium())
+			for range 8 {
+				s.send(100).exactly().post(100)
+				s.peer.send(100).exactly().post(100)
+			}
+			for range w.between(2, 6) {
+				w.pass(true)
+			}
+			if i < 5 {
+				s.node.pause(tick)
+			}
+		}
+	})
+	require.Equal(t, 4*6*16, seen["receive: ok"])
+}
+
+func TestCreditGrowsAndComesBack(t *testing.T) {
+	seen := eachSeed(t, 10, func(w *world) {
+		cfg := w.drawConfig()
+		cfg.Threshold, cfg.UnexpectedPerPeer, cfg.UnexpectedTotal = proto.MaxEager, 1<<20, 2<<20
+		w.largest = 17 << 10
+		hub := w.addNode(cfg)
+		for range 3 {
+			w.flood(w.open(w.addNode(cfg), hub, w.drawMedium()))
+			w.settle()
+			w.drain()
+			w.sleep(w.drawDuration(4 * tick))
+		}
+	})
+	require.Positive(t, seen["deliver return"])
+}
