@@ -12,6 +12,9 @@ import (
 	"github.com/tagwire/tagwire/proto"
 )
 
+// errand is a message that knows what to do under the endpoint's turn.
+type errand interface{ run() }
+
 // endpointActor is an Endpoint as its CQ and its lanes see it.
 type endpointActor Endpoint
 
@@ -23,6 +26,8 @@ func (a *endpointActor) Receive(ctx actor.Context) {
 		e.start(m, false)
 	case cancelSend:
 		e.cancelSend(m)
+	case errand:
+		m.run()
 	case question:
 		m.Undelivered()
 	case closeSend:
@@ -98,10 +103,14 @@ func (e *Endpoint) onControl(h hwio.Header, payload []byte) error {
 		return e.onSenderCredit(h)
 	case proto.KindStarved, proto.KindReturn:
 		return e.onReceiverCredit(h)
+	case proto.KindQuery, proto.KindKnown, proto.KindCancel:
+		return e.onRequestControl(h)
+	case proto.KindOpen, proto.KindOpened, proto.KindBytes, proto.KindWindow, proto.KindEnd, proto.KindNoStreams:
+		return e.onStream(h, payload)
 	case proto.KindFin:
 		e.onFin()
 	case proto.KindClosing:
-		e.onClosing()
+		e.onClosing(h.A)
 	case proto.KindBye:
 		return e.onBye()
 	default:

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
@@ -22,6 +23,7 @@ type arrival struct {
 	credit  int      // charged to its origin, while the matcher keeps it
 	inbound *inbound // nil unless it is announced
 	framed  bool
+	expiry  time.Duration // of a request, on the actor's clock; 0 means none
 
 	// generation counts the times that it has been recycled, so that a stale
 	// Message cannot recycle it again.
@@ -82,6 +84,9 @@ func (e *Endpoint) onEager(h hwio.Header, payload []byte) error {
 		return proto.Violation("eager message of %d bytes in space %d", len(payload), h.Code)
 	}
 	e.counters.received[proto.Eager].add(len(payload) - min(int(h.Aux), len(payload)))
+	if proto.Space(h.Code) == proto.Replies {
+		return e.onReply(h, payload)
+	}
 	return e.origins[h.Code].deliver(h, payload)
 }
 
@@ -102,6 +107,9 @@ func (o *origin) copyArrival(h hwio.Header, payload []byte) (*arrival, error) {
 func (e *Endpoint) checkArrival(a *arrival) error {
 	if e.life.byeReceived || e.life.finReceived && a.origin.space == proto.Tags {
 		return proto.Violation("a message after the sender's last")
+	}
+	if a.origin.space == proto.Requests {
+		return e.checkRequest(a)
 	}
 	if !a.framed {
 		return nil

@@ -25,8 +25,9 @@ func (e *Endpoint) Close() error {
 }
 
 // Shutdown ends the endpoint. It refuses new work, fails posted receives, drops
-// unmatched messages, and waits for pending sends and matched receives. If ctx
-// ends first, it fails those too, and the peer sees ErrPeerLost.
+// unmatched messages, and waits for pending sends, matched receives, and the
+// calls that either side is running. Its streams end as if closed, once their
+// writes have. If ctx ends first, it fails those too, and the peer sees ErrPeerLost.
 //
 // When it returns, every operation has resolved. A nil result means that the
 // peer has all that was sent, or closed cleanly first. Later calls return the same.
@@ -51,7 +52,9 @@ func (e *Endpoint) Err() error {
 }
 
 func (e *Endpoint) beginShutdown(timeout time.Duration) {
-	e.origins[proto.Tags].close(e.wrap(hwio.ErrClosed))
+	closed := e.wrap(hwio.ErrClosed)
+	e.origins[proto.Tags].close(closed)
+	e.origins[proto.Requests].close(closed)
 	e.ref.Tell(shutdown{timeout})
 }
 
@@ -143,7 +146,10 @@ func (e *Endpoint) shutdown(timeout time.Duration) {
 		l.first = closed
 	}
 	e.flows[proto.Tags].refusal = closed
-	e.postSignal(proto.KindClosing, 0, 0)
+	e.flows[proto.Requests].refusal = e.retryError(hwio.ErrClosed)
+	lastRun, _ := e.worker.server.progress(e)
+	e.postSignal(proto.KindClosing, 0, lastRun)
+	e.shutDownStreams(closed)
 	for _, in := range byID(e.inbound) {
 		if in.arrival.origin.space == proto.Tags && !in.arrival.origin.isMatched(in) {
 			e.refuse(in, proto.Dropped, "")
@@ -151,7 +157,7 @@ func (e *Endpoint) shutdown(timeout time.Duration) {
 	}
 }
 
-func (e *Endpoint) onClosing() {
+func (e *Endpoint) onClosing(lastRun uint64) {
 	l := &e.life
 	closed := e.wrap(hwio.ErrPeerClosed)
 	if l.first == nil {
@@ -159,6 +165,8 @@ func (e *Endpoint) onClosing() {
 	}
 	l.peerClosing = true
 	e.refuseSends(&e.flows[proto.Tags], closed)
+	e.refuseRequests(lastRun)
+	e.refuseStreams(closed)
 }
 
 func (e *Endpoint) onBye() error {
@@ -170,7 +178,13 @@ func (e *Endpoint) onBye() error {
 }
 
 // busy reports whether anything is under way that a clean close waits for.
-func (e *Endpoint) busy() bool { return e.pending.Load() > 0 || len(e.inbound) > 0 }
+func (e *Endpoint) busy() bool {
+	if e.pending.Load() > 0 || len(e.inbound) > 0 {
+		return true
+	}
+	_, running := e.worker.server.progress(e)
+	return e.life.shuttingDown && (running > 0 || e.streams.writes.Load() > 0)
+}
 
 // advanceClose takes the next step towards the end, if it is time.
 func (e *Endpoint) advanceClose() {
@@ -255,6 +269,9 @@ func (e *Endpoint) sweep() {
 
 func (e *Endpoint) finish() {
 	e.life.done = true
+	e.failCalls(0, e.life.ended)
+	e.worker.server.disconnect(e, e.life.ended)
+	e.disconnectStreams(e.life.ended)
 	for i := range e.origins {
 		e.origins[i].disconnect(e.life.ended)
 	}

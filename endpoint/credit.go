@@ -88,7 +88,7 @@ func (o *origin) decideCredit() (kind uint8, total uint64) {
 	m.mu.Lock()
 	defer m.unlock()
 	starved := o.need != 0 && !o.disconnected
-	wanted := starved && o.accepted && (o.wanted || m.queues.Wanted(&o.lists))
+	wanted := starved && o.accepted && (o.wanted || m.queues.Wanted(&o.lists) || o.awaitsRequest())
 	o.nudged, o.wanted = false, false
 	m.starved.Remove(&o.starvedLink)
 

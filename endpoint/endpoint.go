@@ -31,6 +31,9 @@ type Endpoint struct {
 	layout  []LaneInfo
 	origins [proto.Spaces]origin // each guarded by its matcher
 
+	service service // guarded by the matcher for requests
+	streams streams
+
 	pending atomic.Int32  // sends that have not resolved
 	room    chan struct{} // signalled when pending falls below maxPending
 	watcher actors.Watcher
@@ -48,6 +51,8 @@ type Endpoint struct {
 	inbound   map[uint64]*inbound
 	transfers uint64 // the last id used
 	stages    int    // staging buffers held for incoming parts
+	directory directory
+	calls     calls
 	life      life
 	counters  counters
 }

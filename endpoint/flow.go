@@ -80,17 +80,25 @@ func (e *Endpoint) pump(f *flow) {
 // isEager reports whether op goes whole, if it has the credit.
 func (e *Endpoint) isEager(op *sendOp) bool {
 	n := len(op.meta) + op.source.Len()
-	if n <= e.protocols.alwaysEager && !op.sync && op.source.Kind == hwio.Host {
+	if n <= e.protocols.alwaysEager && !op.sync && op.source.Kind == hwio.Host || op.frame.Kind != 0 {
 		return true
 	}
 	return n <= e.table(sortOf(&op.source, op.sync)).EagerLimit()
 }
 
-func (op *sendOp) eagerCredit() int { return proto.CreditFor(len(op.meta) + op.source.Len()) }
+func (op *sendOp) eagerCredit() int {
+	if op.space == proto.Replies {
+		return 0 // the peer never keeps one
+	}
+	return proto.CreditFor(len(op.meta) + op.source.Len())
+}
 
 // mayDispatch reports whether op can go now. If not, it sees that something will
 // pump the flow again.
 func (e *Endpoint) mayDispatch(f *flow, op *sendOp) bool {
+	if e.mustAsk(op) {
+		return false
+	}
 	if e.isEager(op) {
 		credit := op.eagerCredit()
 		if f.affords(credit) {
@@ -112,7 +120,7 @@ func (e *Endpoint) mayDispatch(f *flow, op *sendOp) bool {
 
 // dispatch gives op to the lane, whole or as an announcement, if it may go.
 func (e *Endpoint) dispatch(f *flow, op *sendOp, burst bool) bool {
-	if credit := op.eagerCredit(); f.affords(credit) && e.isEager(op) {
+	if credit := op.eagerCredit(); f.affords(credit) && e.isEager(op) && !e.mustAsk(op) {
 		e.sendEager(f, op, credit, burst)
 		return true
 	}
@@ -127,11 +135,15 @@ func (e *Endpoint) sendEager(f *flow, op *sendOp, credit int, burst bool) {
 	p := &op.packet
 	p.Header = hwio.Header{Kind: proto.KindEager, Code: uint16(f.space), A: op.tag, Aux: uint32(len(op.meta))}
 	p.Payload, p.Sender = op.source.Bytes, op
+	if op.frame.Kind != 0 {
+		p.Header = op.frame
+	}
 	if op.framed {
 		p.Header.Flags = proto.FlagFramed
 	}
 	if len(op.meta) > 0 || op.source.Gathered() {
-		p.Payload = make([]byte, len(op.meta)+op.source.Len())
+		op.joined = newArrival(len(op.meta) + op.source.Len())
+		p.Payload = op.joined.buf
 		n := copy(p.Payload, op.meta)
 		_ = op.source.CopyOut(p.Payload[n:], 0) // eager memory is host memory, and cannot fail
 	}

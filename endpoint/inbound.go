@@ -38,6 +38,7 @@ type inbound struct {
 	registrations []hwio.Registration
 	parts         parts
 	body          *arrival // an intake's buffer; see allocate
+	call          *call    // that this is the reply to, in place of a matcher's receive
 	interruption  error    // why the get was aborted
 }
 
@@ -74,6 +75,9 @@ func (e *Endpoint) onRTS(h hwio.Header, payload []byte) error {
 	e.life.lastAnnounced = in.id
 	e.inbound[in.id] = in
 	o.announced += in.weight
+	if rts.Space == proto.Replies {
+		return e.onLargeReply(in)
+	}
 	if !o.announce(a) {
 		e.refuse(in, proto.Dropped, "")
 	}
@@ -214,6 +218,10 @@ func (in *inbound) conclude(err error) {
 	delete(e.inbound, in.id)
 	if err == nil {
 		e.counters.received[in.scheme].add(in.size)
+	}
+	if in.call != nil {
+		in.call.received(err)
+		return
 	}
 	in.arrival.origin.conclude(in, err)
 }

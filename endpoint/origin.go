@@ -91,6 +91,9 @@ func (o *origin) admit(a *arrival, credit int) bool {
 	if o.accepted {
 		m.queues.NumberArrived(&a.node)
 		m.offer(a)
+		if o.space == proto.Requests {
+			o.ep.worker.server.dispatch(o.ep)
+		}
 	} else {
 		a.held.Item = a
 		o.held.Push(&a.held)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
 	"github.com/tagwire/tagwire/lane"
 	"github.com/tagwire/tagwire/proto"
@@ -31,6 +32,8 @@ func failed(err error) actors.Future[Info] {
 type sendOp struct {
 	ep *Endpoint // never changes, even on reuse
 	sendState
+
+	shortMeta [32]byte // spares most requests an allocation
 }
 
 type sendState struct {
@@ -42,11 +45,15 @@ type sendState struct {
 	tag          uint64
 	meta         []byte
 	source       lane.Source
+	handler      uint32      // of a request
+	call         *call       // that this is the request of, in place of promise
+	frame        hwio.Header // if it has a kind, the payload goes whole under this header
 
 	number   uint64 // in its flow
 	cause    error  // why it must end early, once it must
 	packet   lane.Packet
-	credit   int // spent on packet, while the lane has it
+	joined   *arrival // packet's payload, if that had to be put together
+	credit   int      // spent on packet, while the lane has it
 	outbound *outbound
 }
 
@@ -150,18 +157,24 @@ type cancelSend struct {
 func (op *sendOp) Cancel(t actors.Ticket, cause error) { op.ep.ref.Tell(cancelSend{op, t, cause}) }
 
 func (e *Endpoint) cancelSend(m cancelSend) {
-	op := m.op
-	if !op.promise.Holds(m.ticket) || op.cause != nil {
+	if m.op.promise.Holds(m.ticket) {
+		e.withdraw(m.op, m.cause)
+	}
+}
+
+// withdraw ends a send early, unless it has committed.
+func (e *Endpoint) withdraw(op *sendOp, cause error) {
+	if op.cause != nil {
 		return
 	}
-	op.cause = e.wrap(m.cause)
+	op.cause = e.wrap(cause)
 	switch f := &e.flows[op.space]; {
 	case f.queue.Remove(&op.link):
 		e.finishSend(op, op.cause)
 		e.pump(f)
 	case op.outbound != nil:
 		op.outbound.cancel()
-	case op.credit > 0:
+	case op.packet.Sender != nil:
 		e.lanes[0].Revoke(&op.packet, nil)
 	}
 }
@@ -169,6 +182,9 @@ func (e *Endpoint) cancelSend(m cancelSend) {
 // Returned takes an eager send back from the lane.
 func (op *sendOp) Returned(sent bool) {
 	e := op.ep
+	if op.joined != nil {
+		op.joined.recycle()
+	}
 	if sent {
 		e.counters.sent[proto.Eager].add(op.source.Len())
 		e.finishSend(op, nil)
@@ -185,17 +201,26 @@ func (op *sendOp) Returned(sent bool) {
 
 // finishSend gives the buffer back and resolves the future.
 func (e *Endpoint) finishSend(op *sendOp, err error) {
+	if op.call != nil {
+		op.call.sent(err)
+		return
+	}
 	info := Info{op.tag, op.source.Len(), e}
 	op.source.Release()
 	op.promise.Resolve(info, err)
-	if e.pending.Add(-1) == maxPending-1 {
-		e.signalRoom()
-		e.group.Fed()
-	}
 	// After a cancellation, a lane may still look at the packet.
 	if op.cause == nil && len(e.sends.spare) < maxSpareOps {
 		op.sendState = sendState{}
 		e.sends.spare = append(e.sends.spare, op)
+	}
+	e.retire()
+}
+
+// retire counts the end of a pending operation.
+func (e *Endpoint) retire() {
+	if e.pending.Add(-1) == maxPending-1 {
+		e.signalRoom()
+		e.group.Fed()
 	}
 	if e.life.closing() {
 		e.ref.Tell(reconsider{})

@@ -22,6 +22,8 @@ type Worker struct {
 
 	matchers [proto.Spaces]matcher
 	stages   *semaphore.Weighted // see maxWorkerStages
+	windows  *semaphore.Weighted // see workerWindows
+	server   server
 }
 
 // NewWorker returns the shared state for the worker whose actor is at ref.
@@ -32,6 +34,8 @@ func NewWorker(cfg *config.Config, pool *actors.Pool, ref *actors.Ref, memory *m
 		m := &w.matchers[i]
 		m.memory, m.budget, m.maxMessage = memory, budget, cfg.MaxMessage
 	}
+	w.windows = semaphore.NewWeighted(workerWindows)
+	w.server.init(&w.matchers[proto.Requests], pool.Group(), cfg.HandlerLimit)
 	return w
 }
 
@@ -43,8 +47,11 @@ func (w *Worker) receiverFor(space proto.Space) Receiver {
 }
 
 // StopReceiving fails the receives for tagged messages, posted and future, and
-// drops the messages that none has matched.
-func (w *Worker) StopReceiving() { w.matchers[proto.Tags].close() }
+// drops the messages that none has matched and the requests that have not started.
+func (w *Worker) StopReceiving() {
+	w.matchers[proto.Tags].close()
+	w.matchers[proto.Requests].close()
+}
 
 // Close lets go of everything that the endpoints left behind. They have all ended.
 func (w *Worker) Close() {
@@ -75,6 +82,8 @@ func (w *Worker) Spawn(session *connect.Session) (*Endpoint, error) {
 		e.flows[space].space = space
 		e.origins[space].init(e, space, &w.matchers[space])
 	}
+	e.origins[proto.Requests].accept() // it is the server that waits for Accept
+	e.streams.init(e.protocols.lanes[0].Caps)
 	e.receiver = e.receiverFor(proto.Tags)
 	ref.Spawn(w.ref, (*endpointActor)(e))
 	return e, nil
@@ -85,11 +94,10 @@ func (e *Endpoint) receiverFor(space proto.Space) Receiver {
 	return Receiver{matcher: o.matcher, from: o, group: e.cq.Group()}
 }
 
-// Accept lets e's messages match.
-func (*Worker) Accept(e *Endpoint) {
-	for i := range e.origins {
-		e.origins[i].accept()
-	}
+// Accept lets e's messages match, and its requests run.
+func (w *Worker) Accept(e *Endpoint) {
+	e.origins[proto.Tags].accept()
+	w.server.accept(e)
 }
 
 // AwaitPeer waits until the peer's endpoint is running, and has granted credit.

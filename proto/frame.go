@@ -52,6 +52,7 @@ const (
 	// KindFin follows the sender's last tagged message.
 	KindFin = 16
 	// KindClosing says that the sender has begun to close, and takes no more messages.
+	//	A: the last of the peer's calls that it runs
 	KindClosing = 17
 	// KindBye is the last frame that matters: the sender has finished everything.
 	KindBye = 18

@@ -45,9 +45,10 @@ func (w *Worker) Shutdown(ctx context.Context) error {
 	w.pool.Group().Unsubscribe()
 
 	end.finish.Do(func() {
+		handlers := w.shared.AwaitHandlers(ctx)
 		w.shared.Close()
 		w.pool.Close()
-		end.result = errors.Join(end.result, w.memory.Close(), w.connector.Close())
+		end.result = errors.Join(end.result, handlers, w.memory.Close(), w.connector.Close())
 		close(end.done)
 	})
 	return end.result

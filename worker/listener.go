@@ -32,6 +32,7 @@ type Listener struct {
 	backlog chan *endpoint.Endpoint
 	closed  chan struct{}
 	close   func() error
+	streams streamPeers
 }
 
 // listeners is a worker's open listeners.
@@ -45,6 +46,7 @@ type listeners struct {
 // Port 0 picks a free one.
 func (w *Worker) Listen(addr string, opts ...ListenOption) (_ *Listener, err error) {
 	l := &Listener{worker: w, backlog: make(chan *endpoint.Endpoint, maxBacklog), closed: make(chan struct{})}
+	l.streams.accepted = make(chan net.Conn)
 	l.close = sync.OnceValue(l.stop)
 	options := connect.ListenOptions{Backlog: func() bool { return len(l.backlog) < maxBacklog }}
 	for _, opt := range opts {
@@ -122,6 +124,7 @@ func (l *Listener) Close() error { return l.close() }
 func (l *Listener) stop() error {
 	close(l.closed)
 	err := l.inner.Close()
+	l.streams.close()
 	for drained := false; !drained; {
 		select {
 		case e := <-l.backlog:

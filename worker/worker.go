@@ -29,6 +29,7 @@ type Worker struct {
 	shared    *endpoint.Worker
 
 	listeners listeners
+	dialled   sharedDials
 	ending    ending
 	family    family // the worker's turn owns this
 }

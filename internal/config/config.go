@@ -31,6 +31,7 @@ type Config struct {
 	UnexpectedPerPeer int // bytes, overhead included
 	UnexpectedTotal   int // bytes, over all peers
 	MaxMessage        int // bytes in a buffer that the library allocates
+	HandlerLimit      int // running at once, for one peer
 
 	Scheme     proto.Scheme
 	Threshold  int // bytes from which rendezvous is used; negative means by cost
@@ -51,6 +52,7 @@ func Default() Config {
 		UnexpectedPerPeer: 4 << 20,
 		UnexpectedTotal:   1 << 30,
 		MaxMessage:        1 << 30,
+		HandlerLimit:      128,
 		Threshold:         -1,
 		Logger:            slog.New(slog.DiscardHandler),
 	}

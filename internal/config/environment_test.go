@@ -15,7 +15,7 @@ func TestEnvironmentAcceptsTheUsualSpellings(t *testing.T) {
 	environ := []string{
 		"tagwire_transports= shm ,TCP ", "TAGWIRE_DEVICES=eth0 mlx5_0:1", "Tagwire_Lanes= 4", "TAGWIRE_CQS=2",
 		"TAGWIRE_DEDICATED_PROGRESS=Yes", "TAGWIRE_PEER_TIMEOUT=1.5 Min", "TAGWIRE_CLOSE_TIMEOUT=250 ms", "TAGWIRE_FAILOVER=3s",
-		"TAGWIRE_UNEXPECTED_LIMIT=1 MB", "TAGWIRE_TOTAL_UNEXPECTED_LIMIT=64m", "TAGWIRE_MAX_MESSAGE=2GiB",
+		"TAGWIRE_UNEXPECTED_LIMIT=1 MB", "TAGWIRE_TOTAL_UNEXPECTED_LIMIT=64m", "TAGWIRE_MAX_MESSAGE=2GiB", "TAGWIRE_HANDLER_LIMIT=9",
 		"TAGWIRE_SCHEME=GET", "TAGWIRE_RENDEZVOUS_THRESHOLD=64K", "TAGWIRE_FORCED_FLUSH=1", "TAGWIRE_LOG_LEVEL=Warning",
 	}
 	require.Len(t, environ, len(Variables()))
@@ -27,7 +27,7 @@ func TestEnvironmentAcceptsTheUsualSpellings(t *testing.T) {
 	assert.Equal(t, &Config{
 		Transports: []string{"shm", "TCP"}, Devices: []string{"eth0", "mlx5_0:1"}, Lanes: 4, CQs: 2, Dedicated: true,
 		PeerTimeout: 90 * time.Second, CloseTimeout: 250 * time.Millisecond, FailoverWindow: 3 * time.Second,
-		UnexpectedPerPeer: 1e6, UnexpectedTotal: 64 << 20, MaxMessage: 2 << 30,
+		UnexpectedPerPeer: 1e6, UnexpectedTotal: 64 << 20, MaxMessage: 2 << 30, HandlerLimit: 9,
 		Scheme: proto.Get, Threshold: 64 << 10, ForceFlush: true, Logger: got.Logger,
 	}, got)
 }

@@ -25,6 +25,8 @@ const (
 	maxCQs  = 256 // each costs a thread
 	maxName = 128 // bytes
 
+	maxHandlerLimit = 65536 // as many as a peer can have pending
+
 	minPeerTimeout = 10 * time.Millisecond // any less, and scheduling alone loses peers
 	maxTimeout     = 365 * 24 * time.Hour  // keeps sums of times far from overflow
 )
@@ -114,6 +116,12 @@ func (c *Config) SetUnexpectedTotal(bytes int) error {
 func (c *Config) SetMaxMessage(bytes int) error {
 	c.MaxMessage = bytes
 	return atLeast(bytes, 1)
+}
+
+// SetHandlerLimit sets HandlerLimit.
+func (c *Config) SetHandlerLimit(n int) error {
+	c.HandlerLimit = n
+	return between(n, 1, maxHandlerLimit)
 }
 
 // SetThreshold sets Threshold.

@@ -44,6 +44,8 @@ func Variables() []Variable {
 			parsed(units.ParseSize, (*Config).SetUnexpectedTotal)},
 		{"TAGWIRE_MAX_MESSAGE", "WithMaxMessage", units.FormatSize(d.MaxMessage), "largest buffer that the library allocates",
 			parsed(units.ParseSize, (*Config).SetMaxMessage)},
+		{"TAGWIRE_HANDLER_LIMIT", "WithHandlerLimit", strconv.Itoa(d.HandlerLimit), "handlers that run at once for one peer",
+			parsed(parseCount, (*Config).SetHandlerLimit)},
 		{"TAGWIRE_SCHEME", "WithScheme", d.Scheme.String(), "scheme to use wherever it can carry the message",
 			parsed(proto.ParseScheme, (*Config).SetScheme)},
 		{"TAGWIRE_RENDEZVOUS_THRESHOLD", "WithRendezvousThreshold", "auto", "size from which a message waits for its receive",

@@ -1,0 +1,187 @@
+package endpoint
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// server gives a worker's requests to its handlers. A request (1) is checked, (2)
+// waits in the matcher for the Requests space, holding its credit, until its peer
+// has fewer than limit handlers running, and (3) goes to a runner. That matcher's
+// lock guards the server, and each endpoint's service.
+type server struct {
+	// These never change.
+	matcher *matcher
+	group   *actors.Group
+	limit   int
+	ctx     context.Context // of active messages
+	stop    context.CancelCauseFunc
+
+	handlers map[uint32]Handler
+	runners  int
+	idle     actors.Promise[*Request] // of the runner that lingers
+	lingers  bool
+	drained  chan struct{} // closed, if not nil, by the last runner
+}
+
+// service is one peer's standing with the server.
+type service struct {
+	lastSeen uint64 // the peer's latest call; the endpoint's turn owns this
+
+	accepted bool
+	running  int                 // handlers; at most server.limit
+	calls    map[uint64]*Request // those of them that are calls
+	lastRun  uint64              // calls start in order, so no later one has
+}
+
+func (s *server) init(m *matcher, group *actors.Group, limit int) {
+	s.matcher, s.group, s.limit, s.handlers = m, group, limit, make(map[uint32]Handler)
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+}
+
+// Handle makes h the handler for id.
+func (w *Worker) Handle(id uint32, h Handler) error {
+	s := &w.server
+	s.matcher.mu.Lock()
+	defer s.matcher.unlock()
+	switch {
+	case s.matcher.closed != nil:
+		return s.matcher.closed
+	case h == nil:
+		return fmt.Errorf("tagwire: the handler for id %d is nil", id)
+	case s.handlers[id] != nil:
+		return fmt.Errorf("tagwire: id %d already has a handler", id)
+	}
+	s.handlers[id] = h
+	return nil
+}
+
+func (s *server) has(id uint64) bool {
+	s.matcher.mu.Lock()
+	defer s.matcher.unlock()
+	return id <= math.MaxUint32 && s.handlers[uint32(id)] != nil
+}
+
+// checkRequest checks a request in our own copy, and notes when it expires. It runs
+// under the turn, and takes no lock.
+func (e *Endpoint) checkRequest(a *arrival) error {
+	request, err := proto.ParseRequest(a.buf[:a.meta])
+	if err != nil {
+		return err
+	}
+	if number := a.node.Tag; number != proto.NoCall {
+		if number <= e.service.lastSeen {
+			return proto.Violation("call %d after call %d", number, e.service.lastSeen)
+		}
+		e.service.lastSeen = number
+	}
+	if a.expiry = 0; request.Timeout != 0 {
+		a.expiry = e.ref.Now() + request.Timeout
+	}
+	return nil
+}
+
+// accept lets e's requests run.
+func (s *server) accept(e *Endpoint) {
+	s.matcher.mu.Lock()
+	defer s.matcher.unlock()
+	e.service.accepted = true
+	s.dispatch(e)
+}
+
+// dispatch starts the handlers that may start. The lock is held.
+func (s *server) dispatch(e *Endpoint) {
+	for r := s.next(e); r != nil; r = s.next(e) {
+		if s.lingers {
+			s.lingers = false
+			s.idle.Resolve(r, nil)
+			continue
+		}
+		s.runners++
+		go s.run(r)
+		e.group.Fed()
+	}
+}
+
+// next takes e's oldest request, if it may start. The lock is held.
+func (s *server) next(e *Endpoint) *Request {
+	m, o, sv := s.matcher, &e.origins[proto.Requests], &e.service
+	if !sv.accepted || sv.running == s.limit {
+		return nil
+	}
+	node := m.queues.OldestArrived(&o.lists)
+	if node == nil {
+		m.want(o)
+		return nil
+	}
+	a := node.Owner
+	m.take(a)
+	request, _ := proto.ParseRequest(a.buf[:a.meta]) // checked on arrival
+	r := &Request{
+		ID: request.Handler, Header: request.Header, Len: a.info().Len, From: e,
+		handler: s.handlers[request.Handler], number: node.Tag, arrival: a, waiting: a.inbound != nil,
+	}
+	if !r.waiting {
+		r.whole = a
+	}
+	sv.running++
+	if r.IsCall() {
+		if sv.calls == nil {
+			sv.calls = make(map[uint64]*Request)
+		}
+		sv.calls[r.number], sv.lastRun = r, r.number
+		if a.expiry != 0 {
+			r.ctx.deadline = time.Now().Add(a.expiry - e.ref.Now())
+		}
+	}
+	return r
+}
+
+// awaitsRequest reports whether o is a peer's requests, and none is waiting. The
+// server is then like a posted receive. The lock is held.
+func (o *origin) awaitsRequest() bool {
+	return o.space == proto.Requests && o.matcher.queues.OldestArrived(&o.lists) == nil
+}
+
+// cancel acts on a caller that has given up. A handler whose deadline is the
+// reason is left to its own timer, so that its context gives that reason too.
+func (s *server) cancel(e *Endpoint, number uint64, expired bool) {
+	m := s.matcher
+	m.mu.Lock()
+	defer m.unlock()
+	if r := e.service.calls[number]; r != nil {
+		if !expired || r.ctx.deadline.IsZero() {
+			r.ctx.cancel(context.Canceled)
+		}
+	} else if a := m.find(&e.origins[proto.Requests], proto.Exact(number)); a != nil && number != proto.NoCall {
+		m.drop(a, proto.Done, "")
+	}
+}
+
+// progress returns the last call of e's that has started, and how many still run.
+func (s *server) progress(e *Endpoint) (lastRun uint64, running int) {
+	s.matcher.mu.Lock()
+	defer s.matcher.unlock()
+	return e.service.lastRun, len(e.service.calls)
+}
+
+// disconnect ends the calls of an endpoint that has ended. Active messages that
+// have arrived still run.
+func (s *server) disconnect(e *Endpoint, cause error) {
+	m := s.matcher
+	m.mu.Lock()
+	defer m.unlock()
+	for _, r := range e.service.calls {
+		r.ctx.cancel(cause)
+	}
+	for node := range m.queues.AllArrived(&e.origins[proto.Requests].lists) {
+		if node.Tag != proto.NoCall {
+			m.drop(node.Owner, proto.Dropped, "")
+		}
+	}
+}

@@ -1,0 +1,2 @@
+// Package calls holds the end-to-end tests of active messages and calls.
+package calls

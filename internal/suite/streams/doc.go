@@ -1,0 +1,2 @@
+// Package streams holds the end-to-end tests of streams.
+package streams

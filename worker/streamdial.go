@@ -1,0 +1,103 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"sync"
+
+	"github.com/tagwire/tagwire/endpoint"
+)
+
+// DialStream opens a stream to the worker that listens at addr, and returns an
+// [endpoint.Stream]. It has the type that grpc.WithContextDialer wants.
+//
+// The streams to one address share an endpoint, which the worker keeps. Once that
+// has ended, or its peer takes no more streams, the next call dials again.
+func (w *Worker) DialStream(ctx context.Context, addr string) (net.Conn, error) {
+	for {
+		d, mine := w.dialled.join(addr)
+		if mine {
+			d.endpoint, d.err = w.Dial(ctx, addr)
+			if d.abandoned = ctx.Err() != nil; d.err != nil {
+				w.dialled.drop(addr, d)
+			}
+			close(d.done)
+		}
+		if !d.await(ctx) {
+			return nil, fmt.Errorf("tagwire: dial %s: %w", addr, ctx.Err())
+		}
+		if d.err != nil && (mine || !d.abandoned) {
+			return nil, d.err
+		}
+		if d.err != nil {
+			continue
+		}
+		conn, err := d.endpoint.OpenStream(ctx)
+		if err == nil || ctx.Err() != nil {
+			return conn, err
+		}
+		w.dialled.drop(addr, d)
+		w.shared.CloseWhenDrained(d.endpoint)
+		if mine {
+			return nil, err
+		}
+	}
+}
+
+// sharedDials is the endpoints of DialStream, by address.
+type sharedDials struct {
+	mu     sync.Mutex
+	byAddr map[string]*sharedDial
+}
+
+// sharedDial is one dial. Its fields are final once done is closed.
+type sharedDial struct {
+	done      chan struct{}
+	endpoint  *endpoint.Endpoint
+	err       error
+	abandoned bool // its context ended, which says nothing about the others'
+}
+
+// join returns the dial of addr, and reports whether it is the caller's to make.
+func (all *sharedDials) join(addr string) (d *sharedDial, mine bool) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if d = all.byAddr[addr]; d != nil {
+		return d, false
+	}
+	if all.byAddr == nil {
+		all.byAddr = make(map[string]*sharedDial)
+	}
+	maps.DeleteFunc(all.byAddr, func(_ string, d *sharedDial) bool { return d.finished() && d.endpoint.Err() != nil })
+	d = &sharedDial{done: make(chan struct{})}
+	all.byAddr[addr] = d
+	return d, true
+}
+
+func (all *sharedDials) drop(addr string, d *sharedDial) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byAddr[addr] == d {
+		delete(all.byAddr, addr)
+	}
+}
+
+func (d *sharedDial) finished() bool {
+	select {
+	case <-d.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// await reports whether the dial finished before ctx ended.
+func (d *sharedDial) await(ctx context.Context) bool {
+	select {
+	case <-d.done:
+	case <-ctx.Done():
+	}
+	return d.finished()
+}
