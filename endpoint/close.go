@@ -196,7 +196,7 @@ func (e *Endpoint) advanceClose() {
 		}
 		e.post(&lane.Packet{Frame: hwio.Frame{Header: hwio.Header{Kind: proto.KindBye}}, Sender: (*bye)(e)})
 	}
-	if l.byeSent && l.byeReceived {
+	if l.byeSent && l.byeReceived && (e.failover == nil || e.failover.Drained()) {
 		e.end(l.first, nil)
 	}
 	if l.ended == nil || l.lanes > 0 || l.done {
@@ -235,6 +235,9 @@ func (e *Endpoint) lose(cause error) {
 
 // abort ends the endpoint without waiting any longer for a clean close.
 func (e *Endpoint) abort(cause error) {
+	if l := &e.life; l.byeSent && l.byeReceived {
+		e.end(l.first, nil) // failover was only waiting for an acknowledgement
+	}
 	e.end(e.wrap(hwio.ErrClosed), e.wrap(fmt.Errorf("closed before everything was delivered: %w", cause)))
 }
 
@@ -244,6 +247,9 @@ func (e *Endpoint) end(ended, result error) {
 		return
 	}
 	l.ended, l.result = ended, result
+	if e.failover != nil {
+		e.failover.Stop()
+	}
 	for _, stop := range l.stopTimers {
 		stop()
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/internal/connect"
+	"github.com/tagwire/tagwire/internal/failover"
 	"github.com/tagwire/tagwire/lane"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto"
@@ -54,6 +55,7 @@ type Endpoint struct {
 	directory directory
 	calls     calls
 	life      life
+	failover  *failover.Manager // nil unless it is on
 	counters  counters
 }
 

@@ -37,15 +37,19 @@ func (e *Endpoint) started() {
 		Host: (*endpointActor)(e), HostRef: e.ref,
 		Memory: e.memory, PeerTimeout: e.cfg.PeerTimeout, Logger: e.log,
 	}
+	conns := e.laneConns()
 	e.reviseProtocols()
-	for i, conn := range e.session.Conns {
+	for i, conn := range conns {
 		if err := e.spawnLane(i, conn); err != nil {
-			for _, unused := range e.session.Conns[i:] {
+			for _, unused := range conns[i:] {
 				_ = unused.Close() // err is the one to report
 			}
 			e.lose(err)
 			return
 		}
+	}
+	if e.failover != nil {
+		e.failover.Start()
 	}
 	e.log.Info("connected", "transport", e.layout[0].Transport, "lanes", len(e.layout))
 	e.grantFirstCredit()

@@ -30,6 +30,9 @@ type Stats struct {
 	AnnounceStalls uint64
 	// RegistrationsRefused counts buffers that an RDMA device would not pin.
 	RegistrationsRefused uint64
+	// Failovers counts the times that a lane broke and was resumed, and
+	// FramesReplayed what had to be sent again.
+	Failovers, FramesReplayed uint64
 
 	Lanes []LaneStats // in the order of Endpoint.Lanes
 }
@@ -53,6 +56,9 @@ func (e *Endpoint) Stats() Stats {
 		s = Stats{
 			Sent: byScheme(c.sent[:]), Received: byScheme(c.received[:]),
 			CreditStalls: c.creditStalls, AnnounceStalls: c.announceStalls, RegistrationsRefused: c.registrationsRefused,
+		}
+		if e.failover != nil {
+			s.Failovers, s.FramesReplayed = e.failover.Failovers, e.failover.Replayed
 		}
 		lanes = append(lanes, e.lanes...)
 	})

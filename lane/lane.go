@@ -52,12 +52,13 @@ type Idle struct{ Lane *Lane }
 type Lane struct {
 	// These never change.
 	*Shared
-	index  int
-	ref    *actors.Ref
-	direct bool // shares the host's turn, so the two can call each other
-	conn   hwio.Conn
-	caps   hwio.Caps
-	rdma   hwio.RDMA // nil if conn has none
+	index   int
+	ref     *actors.Ref
+	direct  bool // shares the host's turn, so the two can call each other
+	conn    hwio.Conn
+	caps    hwio.Caps
+	rdma    hwio.RDMA // nil if conn has none
+	journal journal   // conn, if failover is on
 
 	forwarded atomic.Int64 // bytes in the host's mailbox; see maxForwarded
 
@@ -96,6 +97,7 @@ func Spawn(shared *Shared, index int, ref *actors.Ref, conn hwio.Conn) *Lane {
 	if conn != nil {
 		l.caps = conn.Caps()
 		l.rdma, _ = conn.(hwio.RDMA)
+		l.findJournal()
 	}
 	ref.Spawn(shared.HostRef, (*laneActor)(l))
 	return l
@@ -147,6 +149,8 @@ func (a *laneActor) Receive(ctx actor.Context) {
 		l.revoke(m.packet, m.otherwise)
 	case tick:
 		l.checkPulse()
+	case task:
+		l.run(m)
 	case report:
 		m.to(l.counters)
 	case closeLane:

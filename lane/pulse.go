@@ -59,8 +59,10 @@ func (l *Lane) checkPulse() {
 		p.heard, p.silent = false, 0
 	}
 	if p.silent >= ticksPerTimeout {
-		l.fail(fmt.Errorf("silent for %v", l.PeerTimeout))
-		return
+		if err := fmt.Errorf("silent for %v", l.PeerTimeout); !l.outlives(err) {
+			l.fail(err)
+			return
+		}
 	}
 	l.checkIdle()
 	if p.silent >= ticksBeforePing {

@@ -9,7 +9,7 @@ import (
 // this lane and the piece is registered.
 func (l *Lane) write(g *leg) (started bool) {
 	op := hwio.Op{Kind: hwio.OpWrite, Key: g.Keys.For(l.index), Offset: g.at - g.Offset}
-	if l.rdma == nil || len(op.Key) == 0 || g.left == 0 {
+	if l.rdma == nil || len(op.Key) == 0 || g.left == 0 || g.Fenced && !l.rdma.CanSignal() {
 		return false
 	}
 	switch {
@@ -53,6 +53,7 @@ func (a *laneActor) Complete(op *hwio.Op, err error) {
 	delete(l.ops, op)
 	g.inDevice = false
 	switch {
+	case err != nil && l.rewrite(g):
 	case err != nil && op.Kind != hwio.OpRead:
 		// A device fails its work when the peer is lost, too, and before the lane
 		// hears of that. The failure is the transfer's own only if the peer answers.

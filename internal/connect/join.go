@@ -30,7 +30,7 @@ import (
 // hwio.ErrUnsupported if s cannot be resumed over TCP.
 func (c *Connector) Redial(ctx context.Context, s *Session, lane int) (hwio.Conn, error) {
 	switch {
-	case !s.Dialled || !s.resumable:
+	case !s.Dialled || s.Resumer == nil:
 		return nil, fmt.Errorf("redial: %w: it needs a dialled session, with failover and TCP on both sides", hwio.ErrUnsupported)
 	case lane < 0 || lane >= config.MaxLanes:
 		return nil, fmt.Errorf("redial: lane %d: want 0 to %d", lane, config.MaxLanes-1)

@@ -67,7 +67,9 @@ func (o *opening) meet(body []byte) (err error) {
 		return fmt.Errorf("the %s has failover on and the %s does not: give both sides WithFailover, or neither", with, without)
 	}
 	s.FailoverWindow = min(o.own.failover, o.peer.failover)
-	s.resumable = s.FailoverWindow > 0 && o.obstacle(tcpName) == ""
+	if s.FailoverWindow > 0 && o.obstacle(tcpName) == "" {
+		s.Resumer = tcpResumer{s, o.c}
+	}
 
 	s.secret, err = agreeSecret(o.key, o.peer.key)
 	s.id = s.secret.derive("session")

@@ -86,7 +86,7 @@ func (l *Listener) complete(o *opening) error {
 	if l.opts.Backlog != nil && !l.opts.Backlog() {
 		return &denial{deniedBusy, "the accept queue is full"}
 	}
-	if o.session.resumable {
+	if o.session.Resumer != nil {
 		l.c.sessions.remember(o.session)
 	}
 	// The whole handshake fits a socket's buffer, so no peer can make this wait.

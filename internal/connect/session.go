@@ -20,10 +20,11 @@ type Session struct {
 	Dialled bool
 	// FailoverWindow is the smaller of the two sides' windows, or 0 for none.
 	FailoverWindow time.Duration
+	// Resumer is nil unless failover is on, and both sides allow TCP.
+	Resumer Resumer
 
-	id        digest
-	secret    secret
-	resumable bool // failover is on, and both sides allow TCP
+	id     digest
+	secret secret
 
 	routes []address   // dialler only: the dialled address, then DialOptions.Via
 	tls    *tls.Config // dialler only

@@ -1,0 +1,148 @@
+package failover
+
+import (
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// Journal is a connection that outlives its carriers. Like any [hwio.Conn], it
+// belongs to one goroutine at a time: the holder of its lane's turn.
+//
+//	open -> down -> exchanging tokens -> replaying -> open
+//	         ^-------------/-----------------/
+type Journal struct {
+	// These never change.
+	caps     hwio.Caps
+	lane     int
+	identity identity
+	observer observer // nil if nobody will bring another carrier
+
+	cuts atomic.Uint64 // a bit for each lane named by a kindCut, until the manager looks
+
+	bell       *hwio.Bell
+	carrier    hwio.Conn // nil while down
+	generation uint64    // of the carrier; the first is 0
+	wire       *wire     // set once the carrier is shared with other lanes
+	fault      error     // why the carrier must be given up, once it has been read
+	err        error     // why the lane is over
+	closed     bool
+
+	out    output
+	in     input
+	device device
+	watch  watch
+}
+
+// observer hears what happens to a journal, under the lane's turn.
+type observer interface {
+	down(j *Journal, cause error)
+	up(j *Journal, replayed int)
+	// active says that a journal that was not being watched has sent a frame.
+	active()
+	// tunnelled hands over a tunnel that the peer has opened for a lane.
+	tunnelled(lane int, tunnel hwio.Conn)
+	// peerCut says that j.cuts is no longer zero.
+	peerCut(j *Journal)
+	peerClosed()
+	drained()
+}
+
+// NewJournal takes over conn. Both ends of a lane, and nobody else, have its
+// secret, and exactly one of them is the dialler.
+func NewJournal(conn hwio.Conn, secret [32]byte, dialler bool) *Journal {
+	j := &Journal{caps: conn.Caps(), carrier: conn, identity: identity{secret, dialler}}
+	j.caps.MaxPayload = min(j.caps.MaxPayload, maxPayload)
+	j.out.open, j.in.open, j.in.ackAt, j.watch.on = true, true, ackBytes, true
+	j.device.rdma, _ = conn.(hwio.RDMA)
+	return j
+}
+
+// Caps describes the first carrier.
+func (j *Journal) Caps() hwio.Caps { return j.caps }
+
+// Syscalls is Caps.Syscalls for the present carrier.
+func (j *Journal) Syscalls() bool { return j.carrier != nil && j.carrier.Caps().Syscalls }
+
+// Attach implements [hwio.Conn].
+func (j *Journal) Attach(bell *hwio.Bell) error {
+	j.bell = bell
+	return j.carrier.Attach(bell)
+}
+
+// Arm implements [hwio.Conn].
+func (j *Journal) Arm(interest hwio.Interest) bool {
+	switch {
+	case j.err != nil || j.fault != nil || len(j.device.failed) > 0:
+		return false
+	case j.carrier == nil:
+		return true
+	case j.out.hasDue() || j.out.midFrame:
+		interest |= hwio.Writable
+	case !j.out.open || j.out.backlog.full():
+		// Room comes with a frame from the peer.
+		interest = interest&^hwio.Writable | hwio.Readable
+	}
+	return j.carrier.Arm(interest)
+}
+
+// Trim lets an idle peer empty its backlog.
+func (j *Journal) Trim() {
+	if j.in.debt > 0 {
+		j.acknowledge(0)
+	}
+	if trimmer, ok := j.carrier.(hwio.Trimmer); ok {
+		trimmer.Trim()
+	}
+}
+
+// Close tells the peer, if there is room, not to wait for this side's return.
+func (j *Journal) Close() (err error) {
+	if j.carrier != nil && j.bell != nil && j.observer != nil {
+		j.carrier.Abandon()
+		_, _ = j.carrier.Post([]hwio.Frame{{Header: hwio.Header{Kind: kindClosed}}}) // else its window ends
+	}
+	err = j.dropCarrier()
+	j.closed, j.err, j.device = true, hwio.ErrClosed, device{}
+	j.out.backlog.release(j.out.backlog.count)
+	return err
+}
+
+// Silent gives up a carrier that has been silent for too long.
+func (j *Journal) Silent(cause error) {
+	if j.carrier != nil {
+		j.breakDown(cause)
+	}
+}
+
+// breakDown gives up the carrier, and the lane too if no other could do better.
+func (j *Journal) breakDown(cause error) {
+	_ = j.dropCarrier() // cause says more
+	j.bell.Heat()
+	if j.observer == nil || j.in.peerClosed || errors.Is(cause, hwio.ErrProtocol) || errors.Is(cause, hwio.ErrTooLarge) {
+		j.err = cause
+	} else {
+		j.observer.down(j, cause)
+	}
+}
+
+// dropCarrier closes the carrier, which seals it: nothing more arrives by it.
+func (j *Journal) dropCarrier() (err error) {
+	if j.carrier != nil {
+		err = j.carrier.Close()
+	}
+	j.carrier, j.wire, j.fault = nil, nil, nil
+	j.out.reset()
+	j.in.open, j.in.refused, j.in.partial = false, false, partial{}
+	j.device.lose()
+	return err
+}
+
+func (j *Journal) onClosed() {
+	j.in.peerClosed, j.fault = true, io.EOF
+	if j.observer != nil {
+		j.observer.peerClosed()
+	}
+}

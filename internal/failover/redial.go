@@ -1,0 +1,93 @@
+package failover
+
+import (
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+const (
+	// The first redial is at once. Pauses then double from firstPause, up to
+	// urgentPause while the lane is down, and calmPause while a tunnel serves it.
+	firstPause  = 2 * time.Millisecond
+	urgentPause = 250 * time.Millisecond
+	calmPause   = 8 * time.Second
+
+	// A redial that hangs is given up after this, and longer each time, since the
+	// kernel's own retries soon come too far apart.
+	firstPatience = time.Second
+)
+
+// redial is a lane's search for a connection of its own.
+type redial struct {
+	timer   timer  // the pause before an attempt, or the patience with one
+	cancel  func() // ends the attempt; nil between attempts
+	attempt uint64 // the number of the one whose result counts
+	tries   int    // since the lane was last up on a connection of its own
+	hung    int    // of those, how many were given up
+	err     error  // of the last
+}
+
+func (r *redial) stop() {
+	r.timer.stop()
+	r.attempt++
+	if r.cancel != nil {
+		r.cancel()
+		r.cancel = nil
+	}
+}
+
+// restart drops the back-off, for a new outage.
+func (r *redial) restart() {
+	r.stop()
+	r.tries, r.hung, r.err = 0, 0, nil
+}
+
+func (m *Manager) scheduleRedial(lane int) {
+	s := &m.lanes[lane]
+	r := &s.redial
+	switch {
+	case r.cancel != nil || r.timer.running():
+	case r.tries == 0:
+		m.redial(lane)
+	default:
+		limit := urgentPause
+		if s.up {
+			limit = calmPause
+		}
+		pause := min(firstPause<<min(r.tries-1, 16), limit)
+		// The secret spreads out the peers of one listener, and keeps a simulation repeatable.
+		pause -= pause * time.Duration(s.journal.identity.secret[r.tries%32]&3) / 8
+		m.after(&r.timer, pause, func() { m.redial(lane) })
+	}
+}
+
+func (m *Manager) redial(lane int) {
+	r := &m.lanes[lane].redial
+	r.tries++
+	attempt := r.attempt
+	m.after(&r.timer, firstPatience<<min(r.hung, 4), func() {
+		r.hung++
+		r.cancel()
+	})
+	r.cancel = m.session.Resumer.Redial(lane, func(conn hwio.Conn, err error) {
+		m.tell(func() { m.redialled(lane, attempt, conn, err) })
+	})
+}
+
+func (m *Manager) redialled(lane int, attempt uint64, conn hwio.Conn, err error) {
+	r := &m.lanes[lane].redial
+	if attempt != r.attempt {
+		if err == nil {
+			_ = conn.Close() // the listener sees one more break
+		}
+		return
+	}
+	r.stop()
+	if r.err = err; err == nil {
+		m.adopt(lane, conn, own)
+	} else {
+		m.log.Debug("cannot redial", "lane", lane, "error", err)
+	}
+	m.repair()
+}

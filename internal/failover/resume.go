@@ -1,0 +1,93 @@
+package failover
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// resume takes over a new carrier, in place of any other, and starts the
+// exchange of tokens on it.
+func (j *Journal) resume(carrier hwio.Conn, generation uint64) {
+	if j.err != nil {
+		_ = carrier.Close() // nothing was sent on it
+		return
+	}
+	_ = j.dropCarrier() // the tokens tell what it delivered
+	j.carrier, j.generation = carrier, generation
+	err := carrier.Attach(j.bell)
+	var token []byte
+	if err == nil {
+		token, err = hwio.TXToken(j)
+	}
+	if err != nil {
+		j.breakDown(err)
+		return
+	}
+	j.queue(hwio.Frame{Header: hwio.Header{Kind: kindTX}, Payload: token})
+	j.push()
+	j.noteActivity()
+}
+
+func (j *Journal) onTX(token []byte) error {
+	if j.in.open {
+		return proto.Violation("a TX token on a lane that is open")
+	}
+	report := hwio.Report{TXToken: token}
+	if err := hwio.Query(j, hwio.FieldRXToken, &report); err != nil {
+		return tokenFault(err)
+	}
+	j.queue(hwio.Frame{Header: hwio.Header{Kind: kindRX}, Payload: report.RXToken})
+	j.in.open = true // all that this carrier brings from now on follows our answer
+	return nil
+}
+
+func (j *Journal) onRX(token []byte) error {
+	o := &j.out
+	switch {
+	case j.fault != nil:
+		return nil
+	case o.open || !j.in.open:
+		return proto.Violation("an RX token out of turn")
+	}
+	before := len(o.due)
+	if err := hwio.Purge(j, token, j.queue); err != nil {
+		return tokenFault(err)
+	}
+	replayed := len(o.due) - before
+	o.open, o.replaying = true, replayed > 0
+	j.observer.up(j, replayed)
+	return j.onAck(o.acked)
+}
+
+// tokenFault blames the peer for a bad token, unless it is only stale: a carrier
+// that the dialler has given up may still reach the listener after its successor.
+func tokenFault(err error) error {
+	if errors.Is(err, errStale) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", hwio.ErrProtocol, err)
+}
+
+// share makes the journal's own connection able to carry other lanes. It returns
+// nil if there is none.
+func (j *Journal) share() *wire {
+	if _, borrowed := j.carrier.(*tunnel); j.carrier == nil || borrowed {
+		return nil
+	}
+	if j.wire == nil {
+		j.wire = newWire(j)
+		j.carrier = j.wire
+	}
+	return j.wire
+}
+
+// onSwitch handles the frame with which the dialler starts to share a connection.
+func (j *Journal) onSwitch(h hwio.Header) error {
+	if j.identity.dialler || j.wire != nil || j.share() == nil {
+		return proto.Violation("a tunnel where there can be none")
+	}
+	return j.wire.switchTo(h)
+}

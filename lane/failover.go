@@ -1,0 +1,56 @@
+package lane
+
+import "github.com/tagwire/tagwire/hwio"
+
+// journal is a connection with failover. It hides an outage by looking full, so
+// the lane keeps its queue and its legs.
+type journal interface {
+	// Silent gives up the present carrier, in place of the lane.
+	Silent(cause error)
+	// Syscalls is Caps.Syscalls for the present carrier.
+	Syscalls() bool
+	// RDMA returns nil if the first carrier has none.
+	RDMA() hwio.RDMA
+}
+
+func (l *Lane) findJournal() {
+	if j, ok := l.conn.(journal); ok {
+		l.journal, l.rdma = j, j.RDMA()
+	}
+}
+
+// Run runs f, which may use the lane's connection, under the lane's turn. It
+// does so even after the lane has stopped.
+func (l *Lane) Run(f func()) { l.ref.Tell(task(f)) }
+
+type task func()
+
+func (t task) Undelivered() { t() }
+
+func (l *Lane) run(t task) {
+	t()
+	if l.journal != nil {
+		l.caps.Syscalls = l.journal.Syscalls()
+	}
+}
+
+// outlives reports whether the lane can go on after its connection fell silent.
+func (l *Lane) outlives(silence error) bool {
+	if l.journal != nil {
+		l.pulse.silent = 0
+		l.journal.Silent(silence)
+	}
+	return l.journal != nil
+}
+
+// rewrite sends the piece in hand again, in frames, after the device failed to
+// write or flush it. It reports whether it does.
+func (l *Lane) rewrite(g *leg) bool {
+	if l.journal == nil || g.op.Kind == hwio.OpRead || g.err() != nil {
+		return false
+	}
+	g.oneSided = false
+	l.sending.Push(&g.queue)
+	l.deferTransmit()
+	return true
+}
