@@ -15,3 +15,6 @@ func (p *Process) Stop() { p.t.Skip(cannotStop) }
 
 // Continue skips the test: see [CanStop].
 func (p *Process) Continue() { p.t.Skip(cannotStop) }
+
+// AwaitStop skips the test: see [CanStop].
+func (p *Process) AwaitStop() { p.t.Skip(cannotStop) }

@@ -28,12 +28,12 @@ func (s *Self) Freeze(line string) {
 func (p *Process) Stop() {
 	p.t.Helper()
 	require.NoError(p.t, p.cmd.Process.Signal(syscall.SIGSTOP))
-	p.awaitStop()
+	p.AwaitStop()
 }
 
 // Continue lets a child go on after Stop or Freeze.
 func (p *Process) Continue() {
 	p.t.Helper()
-	p.awaitStop()
+	p.AwaitStop()
 	require.NoError(p.t, p.cmd.Process.Signal(syscall.SIGCONT))
 }

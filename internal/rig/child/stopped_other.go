@@ -11,7 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func (p *Process) awaitStop() {
+// AwaitStop waits until the child has stopped, as it does in Freeze.
+func (p *Process) AwaitStop() {
 	p.t.Helper()
 	require.Eventually(p.t, func() bool {
 		state, err := exec.Command("ps", "-o", "state=", "-p", strconv.Itoa(p.PID())).Output()

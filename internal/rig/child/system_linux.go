@@ -41,7 +41,8 @@ func InNamespaces(flags uintptr) Option {
 	}
 }
 
-func (p *Process) awaitStop() {
+// AwaitStop waits until the child has stopped, as it does in Freeze.
+func (p *Process) AwaitStop() {
 	p.t.Helper()
 	require.Eventually(p.t, func() bool {
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", p.PID())) // the pattern is well formed
