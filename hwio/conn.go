@@ -83,6 +83,15 @@ type Trimmer interface {
 	Trim()
 }
 
+// Lingerer is a [Conn] that may keep a descriptor or a goroutine after Close, for
+// as long as its output needs them.
+type Lingerer interface {
+	// Linger follows Close, and returns nil if nothing is kept. Otherwise done is
+	// called, on another goroutine, once all is freed. Cut hastens that, at the
+	// risk of the output.
+	Linger(done func()) (cut func())
+}
+
 // Interest is a set of conditions to wait for.
 type Interest uint8
 

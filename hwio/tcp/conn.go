@@ -20,8 +20,8 @@ type stream interface {
 	// arm is [hwio.Conn.Arm] for bytes.
 	arm(bell *hwio.Bell, interest hwio.Interest) (armed bool, err error)
 	// close frees the stream. What was written still arrives. The bell is nil if
-	// the stream was never attached.
-	close(bell *hwio.Bell) error
+	// the stream was never attached, and the result is unless the socket lingers.
+	close(bell *hwio.Bell) (*lingering, error)
 }
 
 // streamSocket is a *net.TCPConn or a *net.UnixConn.
@@ -42,6 +42,8 @@ type conn struct {
 	out      encoder
 	readErr  error
 	writeErr error
+
+	lingering *lingering // what Close left, if anything
 }
 
 // NewConn carries frames over socket, a *net.TCPConn or a *net.UnixConn whose
@@ -129,11 +131,11 @@ func (c *conn) Arm(interest hwio.Interest) bool {
 	return armed
 }
 
-func (c *conn) Close() error {
+func (c *conn) Close() (err error) {
 	if c.stream == nil {
 		return nil
 	}
-	err := c.stream.close(c.bell)
+	c.lingering, err = c.stream.close(c.bell)
 	c.stream, c.readErr, c.writeErr = nil, hwio.ErrClosed, hwio.ErrClosed
 	c.in.discard()
 	return err

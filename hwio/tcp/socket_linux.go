@@ -125,18 +125,17 @@ func (s *socket) arm(bell *hwio.Bell, interest hwio.Interest) (bool, error) {
 // close leaves the kernel to deliver what is queued. TCP would instead drop that
 // and reset the connection if input were unread or came later, so the socket is
 // first made deaf and then emptied.
-func (s *socket) close(bell *hwio.Bell) error {
+func (s *socket) close(bell *hwio.Bell) (*lingering, error) {
 	if bell != nil {
 		bell.Unwatch(s.fd)
 	}
 	if s.tcp {
 		if !outputDelivered(uintptr(s.fd)) && s.deafen() != nil {
-			s.linger()
-			return nil
+			return s.linger(), nil
 		}
 		s.discardInput()
 	}
-	return os.NewSyscallError("close", unix.Close(s.fd))
+	return nil, os.NewSyscallError("close", unix.Close(s.fd))
 }
 
 // deafen cuts each arriving segment down to its header: acknowledgements still
@@ -157,7 +156,7 @@ func (s *socket) discardInput() {
 }
 
 // linger is the way to close where the kernel refuses socket filters.
-func (s *socket) linger() {
+func (s *socket) linger() *lingering {
 	_ = unix.Shutdown(s.fd, unix.SHUT_WR) // fails only if the connection is over
-	linger(os.NewFile(uintptr(s.fd), "tagwire-tcp"))
+	return linger(os.NewFile(uintptr(s.fd), "tagwire-tcp"))
 }

@@ -115,14 +115,13 @@ func (s *socket) awaitReadable() error {
 	return s.raw.Read(func(fd uintptr) bool { return isReady(fd, hwio.Readable) })
 }
 
-func (s *socket) close(*hwio.Bell) error {
+func (s *socket) close(*hwio.Bell) (*lingering, error) {
 	s.closing.Store(true)
 	_ = s.conn.SetDeadline(time.Unix(1, 0)) // ends the waiters
 	s.waiters.Wait()
 	_, tcp := s.conn.(*net.TCPConn) // a Unix socket writes into the peer's queue
 	if !tcp || delivered(s.conn) || s.conn.CloseWrite() != nil {
-		return s.conn.Close()
+		return nil, s.conn.Close()
 	}
-	linger(s.conn)
-	return nil
+	return linger(s.conn), nil
 }

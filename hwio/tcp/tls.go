@@ -197,7 +197,7 @@ func (s *tlsStream) arm(bell *hwio.Bell, interest hwio.Interest) (bool, error) {
 
 // close sends no closing alert: a cut frame is never delivered, and the layers
 // above tell a clean end from a death.
-func (s *tlsStream) close(bell *hwio.Bell) error {
+func (s *tlsStream) close(bell *hwio.Bell) (*lingering, error) {
 	_, _ = s.flush()
 	s.under.sealed.release()
 	return s.under.socket.close(bell)
