@@ -16,7 +16,8 @@ import (
 // handshake goroutines, and must not close the listener.
 type ListenOptions struct {
 	// Admit, if not nil, decides who gets in. The dialler sees the text of its
-	// error as a RejectedError. Several calls may run at once.
+	// error as a RejectedError. Several calls may run at once, and Close does not
+	// wait for them.
 	Admit func(Peer) error
 	// Backlog, if not nil, returns false while the accept queue is full. If it
 	// returns true, no other session is accepted before the one that asked.
@@ -34,8 +35,9 @@ type Listener struct {
 	handOver sync.Mutex // held from the call of Backlog to the return of accept
 
 	stop     context.CancelCauseFunc
-	done     chan struct{} // closed once every goroutine has ended
-	closeErr error         // set before done is closed
+	stopping <-chan struct{} // closed by stop
+	done     chan struct{}   // closed once every goroutine has ended
+	closeErr error           // set before done is closed
 }
 
 // Listen starts to answer dials at addr. Accept runs on a handshake goroutine,
@@ -73,6 +75,7 @@ func (c *Connector) serve(socket net.Listener, g *gate, opts ListenOptions, acce
 	}
 	l := &Listener{c: c, socket: socket, opts: opts, accept: accept, gate: g, done: make(chan struct{})}
 	ctx, l.stop = context.WithCancelCause(ctx)
+	l.stopping = ctx.Done()
 	go pprof.Do(ctx, pprof.Labels("tagwire", "listener"), func(ctx context.Context) {
 		defer leave()
 		defer close(l.done)

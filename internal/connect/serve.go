@@ -100,12 +100,25 @@ func (l *Listener) complete(o *opening) error {
 	return nil
 }
 
-// admit asks the user. A peer that makes the user's check panic, by having no
-// certificate for instance, is rejected and takes nothing else down.
-func (l *Listener) admit(peer Peer) (verdict error) {
+// admit asks the user. A check that hangs keeps its handshake's place, which
+// bounds their number, but cannot hold up Close.
+func (l *Listener) admit(peer Peer) error {
 	if l.opts.Admit == nil {
 		return nil
 	}
+	verdict := make(chan error, 1)
+	go func() { verdict <- l.check(peer) }()
+	select {
+	case err := <-verdict:
+		return err
+	case <-l.stopping:
+		return hwio.ErrClosed
+	}
+}
+
+// check runs the user's function. A peer that makes it panic, by having no
+// certificate for instance, is rejected and takes nothing else down.
+func (l *Listener) check(peer Peer) (verdict error) {
 	defer func() {
 		if r := recover(); r != nil {
 			l.c.cfg.Logger.Error("admission check panicked", "peer", peer.String(), "panic", r)
