@@ -1,6 +1,8 @@
 package endpoint
 
 import (
+	"sync/atomic"
+
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/proto"
 )
@@ -13,7 +15,11 @@ import (
 // itself: about a round trip between distant cores.
 const expressPolls = 128
 
-// express is a blocking receive that waits under the turn, and so needs no
+// backlogAfter is how many messages in a row suggest that more are waiting. A
+// wrong guess costs one empty poll.
+const backlogAfter = 16
+
+// express is a receive that waits under the turn, and so needs no
 // future and no place in the queue. It ranks behind every posted receive, which
 // is fair, since any that is newer began while it was still being called.
 type express struct {
@@ -23,6 +29,34 @@ type express struct {
 
 	tag  uint64
 	size int // negative until it has a message
+
+	// backlog is a hint, for any goroutine, that a poll stopped with frames to spare.
+	backlog    atomic.Bool
+	unanswered int // messages taken since the last wrong guess
+	unpolled   int // see pollEvery
+}
+
+// recvBacklog tries to finish a receive with the next frame of a backlog. A
+// receiver that has fallen behind then posts nothing until it has caught up.
+func (e *Endpoint) recvBacklog(match proto.Match, buf []byte) (info Info, done bool) {
+	if !e.memory.IsHost(buf) || !e.cq.Enter() {
+		return Info{}, false
+	}
+	x := &e.express
+	x.waiting, x.match, x.buf, x.size = true, match, buf, -1
+	if x.unpolled++; x.unpolled%pollEvery == 0 {
+		e.cq.Poll()
+	} else {
+		e.lanes[0].Receive()
+	}
+	x.waiting, x.buf = false, nil
+	if x.size < 0 {
+		x.backlog.Store(false)
+		x.unanswered = 0
+	}
+	info = Info{x.tag, x.size, e}
+	e.cq.Leave()
+	return info, info.Len >= 0
 }
 
 // recvExpress tries to finish a receive within a few polls.
@@ -71,6 +105,7 @@ func (a *endpointActor) Message(tag uint64, payload []byte) (taken, more bool) {
 	}
 	if taken {
 		e.counters.received[proto.Eager].add(size)
+		e.express.unanswered++
 		if o.window.Pass(credit); o.window.Due() {
 			o.nudge()
 		}
@@ -79,6 +114,9 @@ func (a *endpointActor) Message(tag uint64, payload []byte) (taken, more bool) {
 	// receive is probably about to be posted.
 	more = m.queues.Wanted(&o.lists)
 	m.unlock()
+	if x := &e.express; x.unanswered >= backlogAfter && !more && !x.backlog.Load() {
+		x.backlog.Store(true)
+	}
 	return taken, more
 }
 

@@ -29,6 +29,11 @@ func (r *Receiver) Recv(ctx context.Context, match proto.Match, buf []byte) (Inf
 	if err := r.check(ctx, match); err != nil {
 		return Info{}, err
 	}
+	if r.hasBacklog() {
+		if info, done := r.from.ep.recvBacklog(match, buf); done {
+			return info, nil
+		}
+	}
 	if m := r.matcher; m.memory.IsHost(buf) {
 		m.mu.Lock()
 		kept, done, info := m.queues.HasArrived(r.from.listsOrNil()), false, Info{}
@@ -48,7 +53,16 @@ func (r *Receiver) Recv(ctx context.Context, match proto.Match, buf []byte) (Inf
 
 // RecvAsync starts a Recv, and borrows buf until the future resolves.
 func (r *Receiver) RecvAsync(ctx context.Context, match proto.Match, buf []byte) actors.Future[Info] {
+	if r.hasBacklog() && r.check(ctx, match) == nil {
+		if info, done := r.from.ep.recvBacklog(match, buf); done {
+			return actors.Succeeded(info)
+		}
+	}
 	return r.async(ctx, match, buf, nil)
+}
+
+func (r *Receiver) hasBacklog() bool {
+	return r.from != nil && r.from.space == proto.Tags && r.from.ep.express.backlog.Load()
 }
 
 // RecvRegion is Recv into n bytes of region from offset. It is the way to

@@ -33,6 +33,14 @@ func (l *Lane) receive() (moved bool) {
 	return moved
 }
 
+// Receive polls this lane alone, once.
+func (l *Lane) Receive() {
+	if l.direct && l.canPost() {
+		defer l.ref.Supervise()
+		l.receive()
+	}
+}
+
 // Linger polls this lane alone, up to that many times, until something arrives or
 // another goroutine needs the turn. It does nothing where a poll is costly.
 func (l *Lane) Linger(polls int) {

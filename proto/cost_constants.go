@@ -3,7 +3,7 @@ package proto
 // What the cost model assumes beyond a lane's own hwio.Caps. Times are in
 // nanoseconds, and rates in nanoseconds a byte.
 const (
-	rendezvousTime = 900  // the stage messages and state of one transfer, both sides
+	rendezvousTime = 2500 // the stage messages and state of one transfer, both sides
 	laneTime       = 500  // handing a share to one more lane
 	registerTime   = 1500 // finding or making a registration, and a window
 	stageTime      = 400  // taking and freeing a staging buffer
