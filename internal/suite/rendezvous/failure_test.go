@@ -1,0 +1,137 @@
+package rendezvous
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig/tap"
+	"github.com/tagwire/tagwire/internal/testmem"
+	"github.com/tagwire/tagwire/proto"
+)
+
+var errInjected = errors.New("injected fault")
+
+// failing fails one action, on one lane.
+func failing(action tap.Action, lane int) tap.Hook {
+	return func(e tap.Event) error {
+		if e.Action == action && e.Lane == lane {
+			return errInjected
+		}
+		return nil
+	}
+}
+
+// bothFail checks that a fault reached the side that had it as itself, and the
+// other as text, and that the endpoints still work.
+func (p *pair) bothFail(faulty, other tagwire.Future[tagwire.Info]) story {
+	p.t.Helper()
+	require.ErrorIs(p.t, tagwire.WaitAll(faulty), errInjected)
+	require.ErrorContains(p.t, tagwire.WaitAll(other), errInjected.Error())
+	s := p.story()
+	p.tap.SetHook(nil)
+	p.transfer(payload()[:fragment])
+	return s
+}
+
+func TestAFailedWriteOrFlushIsNeverAcknowledged(t *testing.T) {
+	t.Parallel()
+	const size, lanes = fragment, 3
+	for _, c := range []struct {
+		fabric tap.Options
+		action tap.Action
+	}{{rdmaSignal, tap.Write}, {rdmaSignal, tap.Signal}, {rdmaFlush, tap.Write}, {rdmaFlush, tap.Flush}} {
+		for _, scheme := range []tagwire.Scheme{tagwire.SchemePut, tagwire.SchemeStaged, tagwire.SchemePipeline} {
+			fenced := c.fabric.Signals && scheme != tagwire.SchemePipeline
+			if c.action == tap.Signal && !fenced {
+				continue
+			}
+			t.Run(fmt.Sprintf("%v/%s/fenced=%t", scheme, c.action, fenced), func(t *testing.T) {
+				p := newPair(t, c.fabric, tagwire.WithLanes(lanes), tagwire.WithScheme(scheme))
+				for lane := range lanes {
+					p.tap.SetHook(failing(c.action, lane))
+					recv := p.receiver.RecvAsync(p.ctx, tagwire.Any(), make([]byte, size))
+					s := p.bothFail(p.sender.SendAsync(p.ctx, 1, payload()[:size]), recv)
+					for _, atp := range s.arrivals(proto.KindATP) {
+						require.True(t, fenced && atp.Lane != lane, "an ATP on lane %d, after lane %d failed", atp.Lane, lane)
+					}
+				}
+				require.NoError(t, p.sender.Close())
+				<-p.receiver.Done()
+				require.Zero(t, p.tap.Pinned())
+			})
+		}
+	}
+}
+
+func TestTheFirstErrorIsTheOneReported(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, rdmaFlush, tagwire.WithScheme(tagwire.SchemePipeline))
+	var writes atomic.Int32
+	p.tap.SetHook(func(e tap.Event) error {
+		switch {
+		case e.Action != tap.Write:
+			return nil
+		case writes.Add(1) == 1:
+			return errInjected
+		}
+		return errors.New("a later fault")
+	})
+	recv := p.receiver.RecvAsync(p.ctx, tagwire.Any(), make([]byte, 4*fragment))
+	p.bothFail(p.sender.SendAsync(p.ctx, 1, payload()[:4*fragment]), recv)
+	require.Greater(t, writes.Load(), int32(1))
+}
+
+func TestAFailedCopyReachesBothSides(t *testing.T) {
+	t.Parallel()
+	eachFabric(t, func(t *testing.T, fabric tap.Options) {
+		p, device := newPair(t, fabric, tagwire.WithLanes(2)), testmem.NewDevice(t)
+		for _, c := range []struct{ size, goodCopies int }{{100_000, 0}, {fragment, 0}, {6 * fragment, 0}, {6 * fragment, 5}} {
+			buffer := device.Alloc(t, c.size, 0)
+
+			buffer.FailAfter(c.goodCopies, errInjected)
+			recv := p.receiver.RecvAsync(p.ctx, tagwire.Any(), make([]byte, c.size))
+			s := p.bothFail(p.sender.SendRegionAsync(p.ctx, 1, p.sender.register(t, buffer.Bytes()), 0, c.size), recv)
+			require.Zero(t, s.acknowledged())
+
+			buffer.FailAfter(c.goodCopies, errInjected)
+			recv = p.receiver.RecvRegionAsync(p.ctx, tagwire.Any(), p.receiver.register(t, buffer.Bytes()), 0, c.size)
+			p.bothFail(recv, p.sender.SendAsync(p.ctx, 1, payload()[:c.size]))
+		}
+	})
+}
+
+func TestAFailedGetFallsBackToAPut(t *testing.T) {
+	t.Parallel()
+	const size = 2 << 20
+	check := func(t *testing.T, fabric tap.Options, hook tap.Hook) {
+		p := newPair(t, fabric, tagwire.WithLanes(2), tagwire.WithScheme(tagwire.SchemeGet))
+		p.tap.SetHook(hook)
+		s := p.transfer(payload()[:size])
+		require.NotEmpty(t, s.receiver.named("Get"))
+		s.isPut(t, p.table("host").Lookup(size).Fallback, size)
+	}
+	t.Run("shm", func(t *testing.T) { check(t, sharedMemory(t), failing(tap.Borrow, 0)) })
+	t.Run("rdma", func(t *testing.T) { check(t, rdmaSignal, failing(tap.Read, 1)) })
+}
+
+func TestARefusedRegistrationFallsBackToStaging(t *testing.T) {
+	t.Parallel()
+	const size = 3 * fragment
+	p := newPair(t, rdmaSignal)
+	p.tap.SetHook(func(e tap.Event) error {
+		if e.Action == tap.Register && e.Dialler && e.Len == size {
+			return errInjected
+		}
+		return nil
+	})
+	s := p.transfer(payload()[:size])
+	s.isPut(t, proto.Pipeline, size)
+	_, written := s.count(tap.Write)
+	require.Equal(t, size, written)
+	require.Positive(t, p.sender.Stats().RegistrationsRefused)
+}

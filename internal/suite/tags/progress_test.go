@@ -1,0 +1,158 @@
+package tags
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/internal/rig/tap"
+)
+
+// The tests in this file look at the whole process, so none runs in parallel.
+
+// pinned counts the progress goroutines that are locked to their threads.
+func pinned() (n int) {
+	dump := make([]byte, 1<<20)
+	for stack := range strings.SplitSeq(string(dump[:runtime.Stack(dump, true)]), "\n\n") {
+		if strings.Contains(stack, "locked to thread") && strings.Contains(stack, "runProgress") {
+			n++
+		}
+	}
+	return n
+}
+
+func requirePinned(t *testing.T, want int) {
+	t.Helper()
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Equal(t, want, pinned()) }, rig.Patience, time.Millisecond)
+}
+
+func TestThreadsGrowWithCQsNotPeers(t *testing.T) {
+	const cqs, peers = 3, 8
+	s := rig.Setup{Transport: rig.Transports()[0]}
+	w, others := s.Worker(t, tagwire.WithCQs(cqs)), s.Worker(t, tagwire.WithLanes(1))
+	ctx := rig.Context(t)
+	for range peers {
+		a, b := rig.Connect(t, others, w)
+		recv := w.RecvAsync(ctx, tagwire.Any(), make([]byte, large))
+		require.NoError(t, a.Send(ctx, 1, body(1, large)))
+		info, err := recv.Wait()
+		require.NoError(t, err)
+		require.Same(t, b, info.From)
+	}
+	requirePinned(t, cqs+1)
+}
+
+func TestBulkLanesStartOnFirstUseAndAreSharedByPeers(t *testing.T) {
+	if !slices.Contains(rig.Transports(), "shm") {
+		t.Skip("only shared memory has readers")
+	}
+	w := rig.Setup{Transport: "shm"}.Worker(t, tagwire.WithLanes(3))
+	a, b := rig.Connect(t, w, w)
+	requirePinned(t, 1)
+	exchange(t, a, b)
+	a, b = rig.Connect(t, w, w)
+	exchange(t, a, b)
+	requirePinned(t, 3)
+}
+
+func TestInTheStrictFormEachActorHasItsOwnPinnedGoroutine(t *testing.T) {
+	const lanes = 3
+	type lane struct {
+		dialler bool
+		index   int
+	}
+	var mu sync.Mutex
+	runners := make(map[string]map[lane]bool) // by goroutine
+	wire := tap.New(t, tap.Options{Inner: "tcp"})
+	wire.SetHook(func(e tap.Event) error {
+		stack := make([]byte, 64<<10)
+		text := string(stack[:runtime.Stack(stack, false)])
+		assert.Contains(t, text, "locked to thread")
+		id := strings.Fields(text)[1]
+		mu.Lock()
+		defer mu.Unlock()
+		if runners[id] == nil {
+			runners[id] = make(map[lane]bool)
+		}
+		runners[id][lane{e.Dialler, e.Lane}] = true
+		return nil
+	})
+	a, b := rig.Setup{Transport: wire.Name(), Dedicated: true}.Pair(t, tagwire.WithLanes(lanes))
+	exchange(t, a, b)
+	requirePinned(t, 2*(2+lanes))
+	wire.SetHook(nil)
+
+	require.NoError(t, a.Close())
+	requirePinned(t, 2)
+	mu.Lock()
+	defer mu.Unlock()
+	require.Len(t, runners, 2*lanes)
+	for _, ran := range runners {
+		require.Len(t, ran, 1)
+	}
+}
+
+// echo answers each message with itself, until the peer ends.
+func echo(t testing.TB, ep *tagwire.Endpoint) {
+	ctx, done := rig.Context(t), make(chan struct{})
+	go func() {
+		defer close(done)
+		buf := make([]byte, large)
+		for {
+			info, err := ep.Recv(ctx, tagwire.Any(), buf)
+			if err != nil || ep.Send(ctx, info.Tag, buf[:info.Len]) != nil {
+				return
+			}
+		}
+	}()
+	t.Cleanup(func() { <-done })
+}
+
+func TestOnOneProcessor(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		l := newLink(t, s)
+		echo(t, l.from)
+		l.receiver, l.from = l.to, l.to
+		in := l.Inbox(l.ctx, tagwire.Exact(3))
+		defer in.Close()
+		for _, n := range []int{0, small, large} {
+			l.succeed(l.send(1, n))
+			l.expect(tagwire.Exact(1), 1, n)
+			recv := l.RecvAsync(l.ctx, tagwire.Exact(2), make([]byte, n))
+			l.send(2, n)
+			<-recv.Done()
+			l.send(3, n)
+			checkMessage(t, <-in.C, 3, n)
+		}
+	})
+}
+
+func TestBlockingEagerSendAndRecvDoNotAllocate(t *testing.T) {
+	if rig.Race {
+		t.Skip("the race detector allocates, and empties pools")
+	}
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		l, buf := newLink(t, s), make([]byte, small)
+		echo(t, l.from)
+		var failure error
+		allocs := testing.AllocsPerRun(200, func() {
+			if err := l.to.Send(l.ctx, 1, buf); err != nil {
+				failure = err
+			}
+			if _, err := l.to.Recv(l.ctx, tagwire.Exact(1), buf); err != nil {
+				failure = err
+			}
+		})
+		require.NoError(t, failure)
+		require.Zero(t, allocs, "for a round trip")
+	})
+}
