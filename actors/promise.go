@@ -35,8 +35,11 @@ func (p *Promise[T]) Watch(ctx context.Context, w *Watcher) {
 	}
 }
 
-// Holds reports whether p is still to resolve the future of t.
-func (p *Promise[T]) Holds(t Ticket) bool { return p.c != nil && &p.c.signal == t.s }
+// Holds reports whether p is still to resolve the future of t. Once that has
+// resolved it does not look at p, which may have passed to another goroutine.
+func (p *Promise[T]) Holds(t Ticket) bool {
+	return !t.s.resolved() && p.c != nil && &p.c.signal == t.s
+}
 
 // Resolve gives the future its result.
 func (p *Promise[T]) Resolve(value T, err error) {

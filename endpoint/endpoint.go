@@ -3,6 +3,7 @@ package endpoint
 import (
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/actors"
@@ -35,11 +36,12 @@ type Endpoint struct {
 	service service // guarded by the matcher for requests
 	streams streams
 
-	pending atomic.Int32  // sends that have not resolved
-	room    chan struct{} // signalled when pending falls below maxPending
-	watcher actors.Watcher
-	ready   chan struct{} // closed once the peer's endpoint has spoken
-	done    chan struct{} // closed after life.result is final
+	pending   atomic.Int32  // sends that have not resolved
+	room      chan struct{} // signalled when pending falls below maxPending
+	watcher   actors.Watcher
+	mailedOps sync.Pool     // of *sendOp, for callers that do not hold the turn
+	ready     chan struct{} // closed once the peer's endpoint has spoken
+	done      chan struct{} // closed after life.result is final
 
 	// The endpoint's turn owns the rest.
 	shared    lane.Shared

@@ -30,7 +30,10 @@ func failed(err error) actors.Future[Info] {
 //	new -> queued -> in the lane (eager) -> finished
 //	             \-> outbound (rendezvous) -^
 type sendOp struct {
-	ep *Endpoint // never changes, even on reuse
+	// These never change, even on reuse.
+	ep     *Endpoint
+	mailed bool // it belongs to Endpoint.mailedOps
+
 	sendState
 
 	shortMeta [32]byte // spares most requests an allocation
@@ -65,8 +68,12 @@ type sendPool struct {
 
 func (p *sendPool) trim() { *p = sendPool{} }
 
+// newOp makes an operation outside the turn.
 func (e *Endpoint) newOp(tag uint64) *sendOp {
-	op := &sendOp{ep: e}
+	op, ok := e.mailedOps.Get().(*sendOp)
+	if !ok {
+		op = &sendOp{ep: e, mailed: true}
+	}
 	op.tag = tag
 	return op
 }
@@ -75,10 +82,10 @@ func (e *Endpoint) newOp(tag uint64) *sendOp {
 func (e *Endpoint) pooledOp(f actors.Future[Info], tag uint64, data []byte) (op *sendOp) {
 	if last := len(e.sends.spare) - 1; last >= 0 {
 		op, e.sends.spare = e.sends.spare[last], e.sends.spare[:last]
-		op.tag = tag
 	} else {
-		op = e.newOp(tag)
+		op = &sendOp{ep: e}
 	}
+	op.tag = tag
 	e.memory.HoldInto(&op.source.Hold, data)
 	op.bind(f)
 	return op
@@ -209,11 +216,19 @@ func (e *Endpoint) finishSend(op *sendOp, err error) {
 	op.source.Release()
 	op.promise.Resolve(info, err)
 	// After a cancellation, a lane may still look at the packet.
-	if op.cause == nil && len(e.sends.spare) < maxSpareOps {
-		op.sendState = sendState{}
-		e.sends.spare = append(e.sends.spare, op)
+	if op.cause == nil {
+		e.recycle(op)
 	}
 	e.retire()
+}
+
+func (e *Endpoint) recycle(op *sendOp) {
+	op.sendState = sendState{}
+	if op.mailed {
+		e.mailedOps.Put(op)
+	} else if len(e.sends.spare) < maxSpareOps {
+		e.sends.spare = append(e.sends.spare, op)
+	}
 }
 
 // retire counts the end of a pending operation.
