@@ -35,7 +35,7 @@ func network(spec perf.Spec) string {
 }
 
 // oneWay reports whether a test is a stream of messages, and not a ping-pong.
-func oneWay(spec perf.Spec) bool { return spec.Window > 0 }
+func oneWay(spec perf.Spec) bool { return spec.Window > 0 || spec.Test == "stream" }
 
 // measurePeer starts the server of j, whose text is encoded, and drives it.
 func measurePeer(ctx context.Context, j job, encoded string) (result perf.Result, err error) {
@@ -65,7 +65,7 @@ func measurePeer(ctx context.Context, j job, encoded string) (result perf.Result
 		}
 	}
 	switch j.Spec.Test {
-	case "latency":
+	case "latency", "call", "stream-latency":
 		return twoPasses(j.Spec, players[0].Ping)
 	case "wake":
 		return twoPasses(j.Spec, players[0].Wake)
@@ -73,9 +73,9 @@ func measurePeer(ctx context.Context, j job, encoded string) (result perf.Result
 		return twoPasses(j.Spec, func(m *perf.Meter) error {
 			return m.Fork(len(players), func(i int, m *perf.Meter) error { return players[i].Ping(m) })
 		})
-	case "rate", "bandwidth":
+	case "rate", "bandwidth", "stream":
 		out := perf.NewPayload(j.Spec.Size)
-		return twoPasses(j.Spec, func(m *perf.Meter) error { return flood(pipes[0], out, m) })
+		return twoPasses(j.Spec, func(m *perf.Meter) error { return perf.Flood(pipes[0], out, m) })
 	}
 	return result, fmt.Errorf("%s has no %s test", j.Library, j.Spec.Test)
 }
@@ -110,7 +110,7 @@ func answer(pipe perf.Pipe, spec perf.Spec) error {
 	var pass func() error
 	if oneWay(spec) {
 		in := make([]byte, spec.Size)
-		pass = func() error { return absorb(pipe, in) }
+		pass = func() error { return perf.Absorb(pipe, in) }
 	} else {
 		pass = perf.NewPlayer(pipe, spec.Size).Pong
 	}
@@ -118,46 +118,4 @@ func answer(pipe perf.Pipe, spec perf.Spec) error {
 		return err
 	}
 	return pass()
-}
-
-// flood sends from one buffer as fast as the pipe takes it. The clock stops when
-// the receiver has everything; one more message is then checked whole.
-func flood(pipe perf.Pipe, out []byte, m *perf.Meter) error {
-	var seq uint64
-	for last := false; !last; seq++ {
-		last = !m.Next()
-		perf.Stamp(out, seq, last)
-		if err := pipe.Send(out); err != nil {
-			return err
-		}
-	}
-	var ack [1]byte
-	if _, err := pipe.Recv(ack[:]); err != nil {
-		return err
-	}
-	m.Stop(int64(seq), int64(seq)*int64(len(out)))
-	if err := pipe.Send(out); err != nil {
-		return err
-	}
-	_, err := pipe.Recv(ack[:])
-	return err
-}
-
-func absorb(pipe perf.Pipe, in []byte) error {
-	ack := []byte{1}
-	if err := perf.Drain(pipe, in); err != nil {
-		return err
-	}
-	if err := pipe.Send(ack); err != nil {
-		return err
-	}
-	clear(in)
-	got, err := pipe.Recv(in)
-	if err == nil {
-		err = perf.CheckBody(got, 0)
-	}
-	if err != nil {
-		return err
-	}
-	return pipe.Send(ack)
 }

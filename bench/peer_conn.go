@@ -17,23 +17,9 @@ const (
 	unixSendBuffer = 4 << 20
 )
 
-// connPipe is a bare socket at its best: both sides know every size, so there
-// is no framing, and a message costs one system call each way.
-type connPipe struct{ net.Conn }
-
-func (p connPipe) Send(data []byte) error {
-	_, err := p.Write(data)
-	return err
-}
-
-func (p connPipe) Recv(buf []byte) ([]byte, error) {
-	_, err := io.ReadFull(p.Conn, buf)
-	return buf, err
-}
-
 // batchingPipe holds what is sent until its buffer fills or it has to receive.
 type batchingPipe struct {
-	connPipe
+	perf.ConnPipe
 	w *bufio.Writer
 }
 
@@ -46,12 +32,12 @@ func (p batchingPipe) Recv(buf []byte) ([]byte, error) {
 	if err := p.w.Flush(); err != nil {
 		return nil, err
 	}
-	return p.connPipe.Recv(buf)
+	return p.ConnPipe.Recv(buf)
 }
 
 // readAheadPipe is the other end of a batchingPipe.
 type readAheadPipe struct {
-	connPipe
+	perf.ConnPipe
 	r *bufio.Reader
 }
 
@@ -73,9 +59,9 @@ func listenConn(_ context.Context, network, addr string, spec perf.Spec, answer 
 			if err != nil {
 				return // the client's dial or first read reports it
 			}
-			var pipe perf.Pipe = connPipe{widen(conn)}
+			var pipe perf.Pipe = perf.ConnPipe{Conn: widen(conn)}
 			if batched(spec) {
-				pipe = readAheadPipe{connPipe{conn}, bufio.NewReaderSize(conn, connBuffer)}
+				pipe = readAheadPipe{perf.ConnPipe{Conn: conn}, bufio.NewReaderSize(conn, connBuffer)}
 			}
 			go answer(pipe)
 		}
@@ -88,7 +74,7 @@ func dialConn(ctx context.Context, network, addr string, spec perf.Spec) (perf.P
 	if err != nil {
 		return nil, err
 	}
-	pipe := connPipe{widen(conn)}
+	pipe := perf.ConnPipe{Conn: widen(conn)}
 	if batched(spec) {
 		return batchingPipe{pipe, bufio.NewWriterSize(conn, connBuffer)}, nil
 	}

@@ -20,8 +20,8 @@ const (
 	grpcBuffer = 256 << 10
 )
 
-// rawCodec passes a *[]byte as it is. It copies on the way out because gRPC
-// reads a message after SendMsg has returned.
+// rawCodec passes a *[]byte as it is, and allocates for a nil one. It copies on the
+// way out because gRPC reads a message after SendMsg has returned.
 type rawCodec struct{}
 
 func (rawCodec) Name() string { return "raw" }
@@ -32,6 +32,10 @@ func (rawCodec) Marshal(v any) (mem.BufferSlice, error) {
 
 func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	buf := v.(*[]byte)
+	if *buf == nil {
+		*buf = data.Materialize()
+		return nil
+	}
 	if data.Len() > len(*buf) {
 		return fmt.Errorf("%d bytes arrived, want at most %d", data.Len(), len(*buf))
 	}
@@ -74,11 +78,12 @@ func listenGRPC(_ context.Context, network, addr string, _ perf.Spec, answer fun
 			return nil
 		}),
 	)
+	server.RegisterService(&echoService, nil)
 	go func() { _ = server.Serve(listener) }() // the client reports a failure
 	return listener.Addr(), nil
 }
 
-func dialGRPC(ctx context.Context, network, addr string, _ perf.Spec) (perf.Pipe, error) {
+func dialGRPC(ctx context.Context, network, addr string, spec perf.Spec) (perf.Pipe, error) {
 	conn, err := grpc.NewClient("passthrough:///bench",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
@@ -91,6 +96,9 @@ func dialGRPC(ctx context.Context, network, addr string, _ perf.Spec) (perf.Pipe
 	)
 	if err != nil {
 		return nil, err
+	}
+	if spec.Test == "call" {
+		return unaryPipe(ctx, conn), nil
 	}
 	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/bench.Pipe/Open",
 		grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(math.MaxInt32))

@@ -39,6 +39,9 @@ func (j job) by(lib library) contender {
 		libCacheLine: "floor: a cache line",
 		libMemcpy:    "floor: memcpy, one core",
 	}
+	if lib == libGRPC && j.Spec.Test == "call" {
+		names[lib] += ", unary"
+	}
 	if lib == libConn && j.Spec.Test == "rate" {
 		names[lib] += ", with bufio"
 	}
@@ -65,6 +68,8 @@ func rows() []row {
 		shmRate, tcpRate       = work("rate", "shm", 8), work("rate", "tcp", 8)
 		shm64k, shm1m, shm16m  = work("bandwidth", "shm", 64*kib), work("bandwidth", "shm", mib), work("bandwidth", "shm", 16*mib)
 		tcp1m                  = work("bandwidth", "tcp", mib)
+		call, streamPing       = work("call", "shm", 8), work("stream-latency", "shm", 8)
+		stream64k, stream1m    = work("stream", "shm", 64*kib), work("stream", "shm", mib)
 		wake, echo             = work("wake", "shm", 8), work("echo", "shm", 8)
 
 		socket = shmLatency.by(libConn)
@@ -109,6 +114,10 @@ func rows() []row {
 			"tcp-1m", "TCP, 1 MiB", bandwidth, tcp1m, tcp1m.by(libConn),
 			factor(0.9), factor(1), tcp1m.byEach(libUCX, libUCXSingle, libGRPC, libZMQ),
 		},
+		{"call", "shm, 8 B call, half a round trip", latency, call, call.by(libGRPC), factor(0.1), bound{}, []contender{alone}},
+		{"stream-64k", "shm, one stream, 64 KiB writes", bandwidth, stream64k, stream64k.by(libConn), factor(1.5), bound{}, nil},
+		{"stream-1m", "shm, one stream, 1 MiB writes", bandwidth, stream1m, stream1m.by(libConn), factor(1.5), bound{}, nil},
+		{"stream-latency", "shm, one stream, 8 B latency", latency, streamPing, streamPing.by(libConn), bound{}, bound{}, nil},
 		{"one-core", "shm latency, both processes on one core", latency, oneCore, oneCore.by(libConn), factor(2), factor(1), nil},
 		{"wake", "first message after 50 ms of quiet", latency, wake, wake.by(libConn), factor(2), factor(1), nil},
 		{"idle", "latency beside 1,000 idle peers", latency, work("idle", "shm", 8), alone, factor(1.3), factor(1), nil},

@@ -191,7 +191,7 @@ func (e *Endpoint) onATS(h hwio.Header, payload []byte) error {
 		}
 		o.overrule(o.op.cause)
 	case proto.Dropped:
-		o.overrule(e.wrap(hwio.ErrPeerClosed))
+		o.overrule(e.droppedError(o.op.space))
 	case proto.Failed:
 		o.overrule(e.wrap(fmt.Errorf("transfer failed at the receiver: %q", outcome.Reason)))
 	case proto.Declined:

@@ -59,6 +59,31 @@ var Tests = []Test{
 		prepare: prepareRegion, drive: driveWindow, answer: answerWindow,
 	},
 	{
+		Name: "active", About: "a window of SendActiveAsync to one handler",
+		Sizes: []int{8}, window: 256,
+		prepare: prepareActive, drive: driveActive, answer: (*session).await,
+	},
+	{
+		Name: "call", About: "one CallInto after another; a call is two messages",
+		Sizes:   []int{8, 1 << 20},
+		prepare: prepareCalls, drive: driveCall, answer: (*session).await,
+	},
+	{
+		Name: "callers", About: "a window of goroutines that call on one endpoint",
+		Sizes: []int{8}, window: 32,
+		prepare: prepareCalls, drive: driveCallers, answer: (*session).await,
+	},
+	{
+		Name: "stream", About: "one stream, with Write and Read of the size",
+		Sizes:   []int{64 << 10, 1 << 20},
+		prepare: prepareStream, drive: driveStream, answer: answerStream,
+	},
+	{
+		Name: "stream-latency", About: "ping-pong on one stream",
+		Sizes:   []int{8},
+		prepare: prepareStream, drive: drivePing, answer: answerPing,
+	},
+	{
 		Name: "wake", About: "ping-pong with 50 ms of quiet before each round trip",
 		Sizes:   []int{8},
 		prepare: prepareBlocking, drive: driveWake, answer: answerPing,
