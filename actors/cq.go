@@ -84,6 +84,17 @@ func (cq *CQ) tryTurn() bool {
 
 // Leave finishes what the holder started, and gives up the turn.
 func (cq *CQ) Leave() {
+	if len(cq.flushers) == 0 && !cq.asleep && !cq.mail.pending.Load() {
+		cq.turn.Store(false)
+		// A sender that found the turn taken relies on this second look.
+		if !cq.mail.pending.Load() || !cq.tryTurn() {
+			return
+		}
+	}
+	cq.finishAndLeave()
+}
+
+func (cq *CQ) finishAndLeave() {
 	for round := 0; ; round++ {
 		if cq.mail.pending.Load() {
 			cq.deliver()
@@ -102,7 +113,6 @@ func (cq *CQ) Leave() {
 			continue
 		}
 		cq.turn.Store(false)
-		// A sender that found the turn taken relies on this second look.
 		switch {
 		case !unfinished && !cq.mail.pending.Load():
 			return
@@ -114,9 +124,6 @@ func (cq *CQ) Leave() {
 		}
 	}
 }
-
-// HasMail reports whether a message is waiting for the holder of the turn.
-func (cq *CQ) HasMail() bool { return cq.mail.pending.Load() }
 
 // Solo reports whether callers have lately had the CQ to themselves, and have had
 // their results by spinning. One of them may then keep the turn for a few polls.

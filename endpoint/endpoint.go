@@ -50,6 +50,7 @@ type Endpoint struct {
 	flows     [proto.Spaces]flow
 	sends     sendPool
 	express   express
+	bursts    bool // lane 0 batches async sends
 	outbound  map[uint64]*outbound
 	inbound   map[uint64]*inbound
 	transfers uint64 // the last id used

@@ -11,84 +11,104 @@ import (
 // memory that is large enough. Each gives up, having changed nothing, on
 // anything else, and leaves it to the general path.
 
-// expressPolls is how long a blocking receive keeps the turn before it posts
-// itself: about a round trip between distant cores.
-const expressPolls = 128
+const (
+	// expressSpins is how many loads a blocking receive spends on the ring, under
+	// the turn, before it posts itself: about a round trip between distant cores.
+	expressSpins = 2000
+	// backlogAfter is how many messages in a row suggest that more are waiting. A
+	// wrong guess costs one load.
+	backlogAfter = 16
+)
 
-// backlogAfter is how many messages in a row suggest that more are waiting. A
-// wrong guess costs one empty poll.
-const backlogAfter = 16
-
-// express is a receive that waits under the turn, and so needs no
-// future and no place in the queue. It ranks behind every posted receive, which
-// is fair, since any that is newer began while it was still being called.
+// express is the state of receives that take their message straight from the
+// transport, and so need no future and no place in the queue.
 type express struct {
-	waiting bool
-	match   proto.Match
-	buf     []byte
+	// backlog is a hint, for any goroutine, that the next message has arrived. A
+	// receiver that has fallen behind then posts nothing until it has caught up.
+	backlog atomic.Bool
 
-	tag  uint64
-	size int // negative until it has a message
-
-	// backlog is a hint, for any goroutine, that a poll stopped with frames to spare.
-	backlog    atomic.Bool
-	unanswered int // messages taken since the last wrong guess
-	unpolled   int // see pollEvery
+	// The endpoint's turn owns these.
+	usable   bool // lane 0 can peek, and the peer has spoken
+	run      int  // messages since the hint was last wrong
+	unpolled int  // see pollEvery
 }
 
-// recvBacklog tries to finish a receive with the next frame of a backlog. A
-// receiver that has fallen behind then posts nothing until it has caught up.
-func (e *Endpoint) recvBacklog(match proto.Match, buf []byte) (info Info, done bool) {
+// recvExpress takes the next message in the transport, if it is this receive's.
+// The result's From is nil if not.
+func (e *Endpoint) recvExpress(match proto.Match, buf []byte, spins int) (info Info) {
 	if !e.memory.IsHost(buf) || !e.cq.Enter() {
-		return Info{}, false
+		return Info{}
 	}
 	x := &e.express
-	x.waiting, x.match, x.buf, x.size = true, match, buf, -1
-	if x.unpolled++; x.unpolled%pollEvery == 0 {
-		e.cq.Poll()
-	} else {
-		e.lanes[0].Receive()
-	}
-	x.waiting, x.buf = false, nil
-	if x.size < 0 {
-		x.backlog.Store(false)
-		x.unanswered = 0
-	}
-	info = Info{x.tag, x.size, e}
-	e.cq.Leave()
-	return info, info.Len >= 0
-}
-
-// recvExpress tries to finish a receive within a few polls.
-func (e *Endpoint) recvExpress(match proto.Match, buf []byte) (info Info, done bool) {
-	if !e.cq.Solo() || !e.cq.Enter() {
-		return Info{}, false
-	}
-	x := &e.express
-	x.size = -1
-	if e.life.heard && e.life.ended == nil {
-		x.waiting, x.match, x.buf = true, match, buf
-		// Every lane gets a poll, however long this one keeps winning.
-		if !e.cq.Poll() {
-			e.lanes[0].Linger(expressPolls)
+	if x.usable && !e.life.closing() {
+		l := e.lanes[0]
+		if x.unpolled++; x.unpolled%pollEvery == 0 {
+			l.KeepPolling()
+			e.cq.Poll() // the other lanes' turn, however long this one keeps winning
 		}
-		x.waiting, x.buf = false, nil
+		tag, payload := l.PeekMessage(spins)
+		if payload == nil {
+			x.run = 0
+			if x.backlog.Load() {
+				x.backlog.Store(false)
+			}
+		} else if match.Matches(tag) && len(payload) <= len(buf) && e.passMessage(tag, len(payload)) {
+			copySmall(buf, payload)
+			l.SkipMessage(len(payload))
+			info = Info{tag, len(payload), e}
+		}
 	}
-	info = Info{x.tag, x.size, e}
 	e.cq.Leave()
-	return info, info.Len >= 0
+	return info
 }
 
-// Message implements lane.Host.
+// passMessage accounts for a message that is to bypass the queues, unless
+// something in them comes first.
+func (e *Endpoint) passMessage(tag uint64, size int) (passed bool) {
+	o := &e.origins[proto.Tags]
+	m, credit := o.matcher, proto.CreditFor(size)
+	m.mu.Lock()
+	passed = o.admits(size, credit) && !m.queues.HasArrived(&o.lists) &&
+		(!m.queues.Wanted(&o.lists) || m.queues.FindPosted(&o.lists, tag) == nil)
+	if passed {
+		o.pass(size, credit)
+	}
+	m.unlock()
+	return passed
+}
+
+// admits reports whether a message is entirely in order. The lock is held.
+func (o *origin) admits(size, credit int) bool {
+	return o.accepted && o.matcher.isOpen(o) && o.window.Allows(credit) && size <= proto.MaxEager
+}
+
+// pass accounts for a message that is never kept. The lock and the turn are held.
+func (o *origin) pass(size, credit int) {
+	o.ep.counters.received[proto.Eager].add(size)
+	if o.window.Pass(credit); o.window.Due() {
+		o.nudge()
+	}
+}
+
+// copySmall is copy, without the call for one word.
+func copySmall(dst, src []byte) {
+	if len(src) == 8 {
+		*(*[8]byte)(dst) = [8]byte(src)
+	} else {
+		copy(dst, src)
+	}
+}
+
+// Message implements lane.Host, for a message whose receive is posted.
+//
+// It stops a poll when the receives run out. What follows is better left in the
+// transport than kept as unexpected: its receive is probably about to come.
 func (a *endpointActor) Message(tag uint64, payload []byte) (taken, more bool) {
 	e := (*Endpoint)(a)
-	o, size := &e.origins[proto.Tags], len(payload)
+	o, x, size := &e.origins[proto.Tags], &e.express, len(payload)
 	m, credit := o.matcher, proto.CreditFor(size)
-	if size > proto.MaxEager || e.life.deaf || e.life.closing() {
-		return false, true
-	}
 	m.mu.Lock()
-	if !o.accepted || !m.isOpen(o) || !o.window.Allows(credit) {
+	if e.life.closing() || !o.admits(size, credit) {
 		m.mu.Unlock()
 		return false, true
 	}
@@ -96,38 +116,29 @@ func (a *endpointActor) Message(tag uint64, payload []byte) (taken, more bool) {
 		op := p.Owner
 		if taken = op.mode == intoBuffer && size <= len(op.target.Bytes) && op.target.Kind == hwio.Host; taken {
 			m.queues.Unpost(p)
-			copy(op.target.Bytes, payload)
+			copySmall(op.target.Bytes, payload)
 			m.finish(op, Info{tag, size, e}, nil)
-		}
-	} else if x := &e.express; x.waiting && x.match.Matches(tag) && size <= len(x.buf) && !m.queues.HasArrived(&o.lists) {
-		x.waiting, x.tag, x.size = false, tag, copy(x.buf, payload)
-		taken = true
-	}
-	if taken {
-		e.counters.received[proto.Eager].add(size)
-		e.express.unanswered++
-		if o.window.Pass(credit); o.window.Due() {
-			o.nudge()
+			o.pass(size, credit)
+			x.run++
 		}
 	}
-	// What follows is better left in the transport than kept as unexpected: its
-	// receive is probably about to be posted.
-	more = m.queues.Wanted(&o.lists)
+	more = m.queues.Wanted(&o.lists) || !taken && (!x.backlog.Load() || m.queues.HasArrived(&o.lists))
 	m.unlock()
-	if x := &e.express; x.unanswered >= backlogAfter && !more && !x.backlog.Load() {
+	if !more && x.run >= backlogAfter && x.usable && !x.backlog.Load() {
 		x.backlog.Store(true)
 	}
 	return taken, more
 }
 
 // takeKept receives a message that has already arrived whole. The lock is held.
-func (m *matcher) takeKept(from *origin, match proto.Match, buf []byte) (info Info, done bool) {
+// The result's From is nil if there is none.
+func (m *matcher) takeKept(from *origin, match proto.Match, buf []byte) (info Info) {
 	a := m.find(from, match)
-	if a == nil || a.inbound != nil || len(a.payload()) > len(buf) || m.closedFor(from) != nil {
-		return Info{}, false
+	if a == nil || a.inbound != nil || len(a.payload()) > len(buf) || m.closedFor(from) != nil || !m.memory.IsHost(buf) {
+		return Info{}
 	}
 	info = Info{a.node.Tag, copy(buf, a.payload()), a.origin.ep}
 	m.take(a)
 	a.recycle()
-	return info, true
+	return info
 }

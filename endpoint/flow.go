@@ -184,6 +184,7 @@ func (e *Endpoint) onSenderCredit(h hwio.Header) error {
 	e.pump(f)
 	if !e.life.heard {
 		e.life.heard = true
+		e.express.usable, e.bursts = e.lanes[0].CanPeek(), e.lanes[0].Batches()
 		close(e.ready)
 		e.group.Fed()
 	}

@@ -29,23 +29,15 @@ func (r *Receiver) Recv(ctx context.Context, match proto.Match, buf []byte) (Inf
 	if err := r.check(ctx, match); err != nil {
 		return Info{}, err
 	}
-	if r.hasBacklog() {
-		if info, done := r.from.ep.recvBacklog(match, buf); done {
-			return info, nil
+	if o := r.from; o != nil && o.space == proto.Tags {
+		spins := 0
+		if o.ep.cq.Solo() {
+			spins = expressSpins
 		}
-	}
-	if m := r.matcher; m.memory.IsHost(buf) {
-		m.mu.Lock()
-		kept, done, info := m.queues.HasArrived(r.from.listsOrNil()), false, Info{}
-		if kept {
-			info, done = m.takeKept(r.from, match, buf)
-		}
-		m.unlock()
-		if !kept && r.from != nil && r.from.space == proto.Tags {
-			info, done = r.from.ep.recvExpress(match, buf)
-		}
-		if done {
-			return info, nil
+		if spins > 0 || o.ep.express.backlog.Load() {
+			if info := o.ep.recvExpress(match, buf, spins); info.From != nil {
+				return info, nil
+			}
 		}
 	}
 	return r.await(ctx, match, intoBuffer, buf, nil)
@@ -53,16 +45,12 @@ func (r *Receiver) Recv(ctx context.Context, match proto.Match, buf []byte) (Inf
 
 // RecvAsync starts a Recv, and borrows buf until the future resolves.
 func (r *Receiver) RecvAsync(ctx context.Context, match proto.Match, buf []byte) actors.Future[Info] {
-	if r.hasBacklog() && r.check(ctx, match) == nil {
-		if info, done := r.from.ep.recvBacklog(match, buf); done {
+	if o := r.from; o != nil && o.space == proto.Tags && o.ep.express.backlog.Load() && ctx.Err() == nil {
+		if info := o.ep.recvExpress(match, buf, 0); info.From != nil {
 			return actors.Succeeded(info)
 		}
 	}
 	return r.async(ctx, match, buf, nil)
-}
-
-func (r *Receiver) hasBacklog() bool {
-	return r.from != nil && r.from.space == proto.Tags && r.from.ep.express.backlog.Load()
 }
 
 // RecvRegion is Recv into n bytes of region from offset. It is the way to
@@ -173,8 +161,8 @@ func (r *Receiver) async(ctx context.Context, match proto.Match, buf []byte, reg
 	}
 	m := r.matcher
 	m.mu.Lock()
-	if region == nil && m.queues.HasArrived(r.from.listsOrNil()) && m.memory.IsHost(buf) {
-		if info, done := m.takeKept(r.from, match, buf); done {
+	if region == nil && m.queues.HasArrived(r.from.listsOrNil()) {
+		if info := m.takeKept(r.from, match, buf); info.From != nil {
 			m.unlock()
 			return actors.Succeeded(info)
 		}

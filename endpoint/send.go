@@ -41,15 +41,14 @@ func (e *Endpoint) Send(ctx context.Context, tag uint64, data []byte) error {
 // batch leaves when it is full, when anything waits on the worker, or after a
 // millisecond or so.
 func (e *Endpoint) SendAsync(ctx context.Context, tag uint64, data []byte) actors.Future[Info] {
-	if err := e.awaitRoom(ctx); err != nil {
-		return failed(err)
-	}
-	if !e.cq.Enter() {
+	if e.pending.Load() >= maxPending || ctx.Err() != nil || !e.cq.Enter() {
 		return e.async(ctx, e.sliceOp(tag, data))
 	}
-	burst := e.life.ended == nil && e.lanes[0].InBurst()
+	burst := e.bursts && e.lanes[0].InBurst()
 	if !burst && e.trySend(tag, data) {
-		e.lanes[0].NoteAsync()
+		if e.bursts {
+			e.lanes[0].NoteAsync()
+		}
 		e.cq.Leave()
 		return actors.Succeeded(Info{tag, len(data), e})
 	}

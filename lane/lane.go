@@ -19,7 +19,7 @@ type Host interface {
 	// the host's turn, and payload is valid only during the call.
 	Frame(from *Lane, h hwio.Header, payload []byte)
 	// Message is a short cut for an eager tagged message with no meta. If it does
-	// not take the message, Frame follows. Otherwise more is as for hwio.Sink.
+	// not take the message, Frame follows. More is as for hwio.Sink.
 	Message(tag uint64, payload []byte) (taken, more bool)
 }
 
@@ -57,6 +57,7 @@ type Lane struct {
 	direct  bool // shares the host's turn, so the two can call each other
 	conn    hwio.Conn
 	caps    hwio.Caps
+	plain   plainConn // nil unless conn is one, and the lane is direct
 	rdma    hwio.RDMA // nil if conn has none
 	journal journal   // conn, if failover is on
 
@@ -97,6 +98,9 @@ func Spawn(shared *Shared, index int, ref *actors.Ref, conn hwio.Conn) *Lane {
 	if conn != nil {
 		l.caps = conn.Caps()
 		l.rdma, _ = conn.(hwio.RDMA)
+		if l.direct {
+			l.plain, _ = conn.(plainConn)
+		}
 		l.findJournal()
 	}
 	ref.Spawn(shared.HostRef, (*laneActor)(l))

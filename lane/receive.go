@@ -33,35 +33,16 @@ func (l *Lane) receive() (moved bool) {
 	return moved
 }
 
-// Receive polls this lane alone, once.
-func (l *Lane) Receive() {
-	if l.direct && l.canPost() {
-		defer l.ref.Supervise()
-		l.receive()
-	}
-}
-
-// Linger polls this lane alone, up to that many times, until something arrives or
-// another goroutine needs the turn. It does nothing where a poll is costly.
-func (l *Lane) Linger(polls int) {
-	if !l.direct || l.caps.Syscalls || !l.canPost() || l.hasOutput() {
-		return
-	}
-	defer l.ref.Supervise()
-	l.bell.Heat()
-	for cq := l.ref.CQ(); polls > 0 && !l.receive() && !cq.HasMail(); {
-		polls--
-	}
-}
-
 func (l *Lane) paused() bool { return !l.direct && l.forwarded.Load() > maxForwarded }
 
 func (a *laneActor) Deliver(h hwio.Header, payload []byte) (more bool) {
 	l := (*Lane)(a)
 	l.counters.FramesReceived++
 	l.counters.BytesReceived += uint64(len(payload))
+	more = true
 	if h.Kind == proto.KindEager && l.direct && h.Flags == 0 && h.Code == 0 && h.Aux == 0 {
-		if taken, more := l.Host.Message(h.A, payload); taken {
+		var taken bool
+		if taken, more = l.Host.Message(h.A, payload); taken {
 			return more
 		}
 	}
@@ -80,7 +61,7 @@ func (a *laneActor) Deliver(h hwio.Header, payload []byte) (more bool) {
 	default:
 		l.forward(h, payload)
 	}
-	return !l.broken && !l.paused()
+	return more && !l.broken && !l.paused()
 }
 
 // forward passes a frame to the host.

@@ -42,22 +42,28 @@ type outgoing struct {
 // lane shares the host's turn. If it fails, that message must be the next frame
 // that the host posts.
 func (l *Lane) TryMessage(tag uint64, payload []byte) bool {
-	o := &l.out
-	if !l.direct || o.queue.Len() > 0 || !l.canPost() {
+	if !l.direct || l.out.queue.Len() > 0 || !l.canPost() {
 		return false
 	}
+	if (l.plain == nil || !l.plain.PostPlain(proto.KindEager, tag, payload)) && !l.postLone(tag, payload) {
+		return false
+	}
+	l.counters.FramesSent++
+	l.counters.BytesSent += uint64(len(payload))
+	return true
+}
+
+func (l *Lane) postLone(tag uint64, payload []byte) bool {
 	defer l.ref.Supervise()
+	o := &l.out
 	frame := &o.lone[0]
 	frame.Header.Kind, frame.Header.A, frame.Payload = proto.KindEager, tag, payload
 	taken, err := l.conn.Post(o.lone[:])
 	frame.Payload = nil
-	if taken == 1 {
-		l.counters.FramesSent++
-		l.counters.BytesSent += uint64(len(payload))
-		return true
+	if taken == 0 {
+		l.stall(err)
 	}
-	l.stall(err)
-	return false
+	return taken == 1
 }
 
 // Where a Post costs a system call, async sends that come within burstGap of
@@ -68,21 +74,18 @@ const (
 	loneSends = 2
 )
 
+// Batches reports whether NoteAsync, InBurst and Cork apply to the lane.
+func (l *Lane) Batches() bool { return l.direct && l.caps.Syscalls }
+
 // NoteAsync records that TryMessage sent a frame whose sender did not wait.
 func (l *Lane) NoteAsync() {
-	if l.caps.Syscalls {
-		l.extendBurst()
-	}
-}
-
-func (l *Lane) extendBurst() {
 	if l.out.burst++; l.out.burst >= loneSends {
 		l.out.burstAt = l.ref.Now()
 	}
 }
 
 // InBurst reports whether the next async send should be corked.
-func (l *Lane) InBurst() bool { return l.direct && l.out.burst >= loneSends && l.burstGoesOn() }
+func (l *Lane) InBurst() bool { return l.out.burst >= loneSends && l.burstGoesOn() }
 
 func (l *Lane) burstGoesOn() bool {
 	return l.out.corked > 0 || l.ref.Now()-l.out.burstAt < burstGap

@@ -89,12 +89,6 @@ func (c *conn) Post(frames []hwio.Frame) (taken int, err error) {
 	if orderedStores && !c.tx.unfenced && c.tx.streak >= streamFrames {
 		c.setUnfenced(true)
 	}
-	if len(frames) == 1 && c.tx.writeLine(&frames[0]) {
-		if c.peerAwaits(hwio.Readable) {
-			c.ringPeer()
-		}
-		return 1, nil
-	}
 	for taken < len(frames) && err == nil {
 		var n int
 		if n, err = c.tx.write(frames[taken:]); n == 0 {

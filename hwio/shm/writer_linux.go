@@ -104,35 +104,6 @@ func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 	return n, err
 }
 
-// writeLine is a short cut through write for one frame that fits in a cache line,
-// when the ring is known to have room. Otherwise it returns false.
-func (w *writer) writeLine(frame *hwio.Frame) bool {
-	position, size := w.position, uint64(len(frame.Payload))
-	next := position + lineBytes
-	if size > lineBytes-headBytes || next > w.limit {
-		return false
-	}
-	w.position = next
-	if w.streak++; w.streak > streamFrames && position+aheadBytes < w.limit {
-		prefetchForWrite(w.ring.head(position + aheadBytes))
-	}
-	if w.stale.take(next) {
-		w.ring.head(next).commit = 0
-	}
-	head, payload := w.ring.head(position), w.ring.payload(position, size)
-	if size == 8 { // too short to be worth a call
-		*(*[8]byte)(payload) = [8]byte(frame.Payload)
-	} else {
-		copy(payload, frame.Payload)
-	}
-	// Field by field: a wide copy of the caller's narrow stores would stall.
-	to, h := &head.header, &frame.Header
-	to.Kind, to.Flags, to.Code, to.Aux, to.A, to.B = h.Kind, h.Flags, h.Code, h.Aux, h.A, h.B
-	tellRaceDetector()
-	w.commit(head, commitWord(position, size)|lastOfRun)
-	return true
-}
-
 func (w *writer) commit(head *frameHead, word uint64) {
 	if !orderedStores {
 		atomic.StoreUint64(&head.commit, word)
