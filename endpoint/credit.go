@@ -49,14 +49,15 @@ func (e *Endpoint) onReceiverCredit(h hwio.Header) error {
 	o := &e.origins[space]
 	o.matcher.mu.Lock()
 	defer o.matcher.unlock()
-	switch {
-	case h.Kind == proto.KindReturn:
+	if h.Kind == proto.KindReturn {
 		return o.window.Return(h.A)
-	case h.A > o.window.Granted():
-		o.need = h.A
-		o.window.Grow()
-		o.nudge()
 	}
+	// Even if credit is already on its way, the sender has had to wait for it.
+	o.window.Grow()
+	if h.A > o.window.Granted() {
+		o.need = h.A
+	}
+	o.nudge()
 	return nil
 }
 
