@@ -114,6 +114,9 @@ func (e *Endpoint) onControl(h hwio.Header, payload []byte) error {
 	case proto.KindBye:
 		return e.onBye()
 	default:
+		if proto.IsRemoteMemory(h.Kind) {
+			return e.onRemoteMemory(h, payload)
+		}
 		return proto.Violation("unknown frame of kind %d", h.Kind)
 	}
 	return nil

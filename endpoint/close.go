@@ -112,13 +112,13 @@ func (l *life) closing() bool { return l.first != nil || l.ended != nil }
 func (e *Endpoint) closeSend() {
 	if f := &e.flows[proto.Tags]; f.refusal == nil {
 		f.refusal = e.wrap(fmt.Errorf("%w for sending", hwio.ErrClosed))
-		e.life.finDue = true
+		e.life.finDue, e.barrier.fin = true, e.markBarrier()
 		e.pump(f)
 	}
 }
 
 func (e *Endpoint) postFinIfDue() {
-	if e.life.finDue && e.flows[proto.Tags].queue.Len() == 0 {
+	if e.life.finDue && e.flows[proto.Tags].queue.Len() == 0 && !e.barrier.holds(e.barrier.fin) {
 		e.life.finDue = false
 		e.postSignal(proto.KindFin, 0, 0)
 	}
@@ -179,7 +179,7 @@ func (e *Endpoint) onBye() error {
 
 // busy reports whether anything is under way that a clean close waits for.
 func (e *Endpoint) busy() bool {
-	if e.pending.Load() > 0 || len(e.inbound) > 0 {
+	if e.pending.Load() > 0 || len(e.inbound) > 0 || e.initiator.live.Len() > 0 {
 		return true
 	}
 	_, running := e.worker.server.progress(e)
@@ -189,6 +189,7 @@ func (e *Endpoint) busy() bool {
 // advanceClose takes the next step towards the end, if it is time.
 func (e *Endpoint) advanceClose() {
 	l := &e.life
+	e.initiator.noteClosing()
 	if l.ended == nil && !l.byePosted && (l.shuttingDown || l.byeReceived) && !e.busy() {
 		l.byePosted = true
 		for i := range e.flows {
@@ -206,7 +207,7 @@ func (e *Endpoint) advanceClose() {
 		l.swept = true
 		e.sweep()
 	}
-	if len(e.outbound) == 0 && len(e.inbound) == 0 {
+	if len(e.outbound) == 0 && len(e.inbound) == 0 && e.initiator.live.Len() == 0 {
 		e.finish()
 	}
 }
@@ -271,6 +272,8 @@ func (e *Endpoint) sweep() {
 	for _, in := range byID(e.inbound) {
 		in.interrupt(e.life.ended)
 	}
+	e.initiator.sweep(e.life.ended)
+	e.target.sweep()
 }
 
 func (e *Endpoint) finish() {

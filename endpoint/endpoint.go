@@ -57,9 +57,15 @@ type Endpoint struct {
 	stages    int    // staging buffers held for incoming parts
 	directory directory
 	calls     calls
+	barrier   barrier
 	life      life
 	failover  *failover.Manager // nil unless it is on
 	counters  counters
+
+	// Remote memory.
+	initiator initiator
+	target    target
+	placer    placer
 }
 
 // receiver lets a struct embed a Receiver without exporting a field.

@@ -31,7 +31,8 @@ func (h *failoverHost) Lose(cause error) { (*Endpoint)(h).lose(cause) }
 // first connections. Loans and windows that are open end as they always do.
 func (h *failoverHost) Displaced(lane int, caps *hwio.Caps) {
 	p := &h.protocols
-	p.lender, p.rdma, p.tables = nil, nil, nil
+	p.lender, p.mapper, p.rdma, p.tables = nil, nil, nil, nil
+	h.initiator.leases.dropAll() // a mapping would outlive a peer that was killed
 	for i := range p.lanes {
 		p.lanes[i].RDMA, p.lanes[i].Requires = false, 0
 	}

@@ -34,7 +34,7 @@ func (e *Endpoint) trySend(tag uint64, data []byte) bool {
 	f := &e.flows[proto.Tags]
 	credit := proto.CreditFor(len(data))
 	if len(data) > e.protocols.alwaysEager || f.queue.Len() > 0 || f.refusal != nil || !f.affords(credit) ||
-		!e.lanes[0].TryMessage(tag, data) {
+		e.barrier.up() || !e.lanes[0].TryMessage(tag, data) {
 		return false
 	}
 	f.spent += uint64(credit)
@@ -57,8 +57,8 @@ func (e *Endpoint) start(op *sendOp, burst bool) {
 		return
 	}
 	f.started++
-	op.number = f.started
-	if f.queue.Len() > 0 || !e.dispatch(f, op, burst) {
+	op.number, op.mark = f.started, e.markBarrier()
+	if f.queue.Len() > 0 || e.barrier.holds(op.mark) || !e.dispatch(f, op, burst) {
 		op.link.Item = op
 		f.queue.Push(&op.link)
 	}
@@ -68,7 +68,7 @@ func (e *Endpoint) start(op *sendOp, burst bool) {
 func (e *Endpoint) pump(f *flow) {
 	for f.queue.Len() > 0 && e.life.ended == nil {
 		op := f.queue.Front().Item
-		if !e.mayDispatch(f, op) {
+		if e.barrier.holds(op.mark) || !e.mayDispatch(f, op) {
 			return
 		}
 		f.queue.Pop()

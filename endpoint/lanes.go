@@ -11,6 +11,7 @@ import (
 func (e *Endpoint) describeLanes() {
 	p := &e.protocols
 	p.lender, _ = e.session.Conns[0].(hwio.Lender)
+	p.mapper, _ = e.session.Conns[0].(hwio.Mapper)
 	for _, conn := range e.session.Conns {
 		caps := proto.LaneCaps{Caps: conn.Caps()}
 		rdma, ok := conn.(hwio.RDMA)
@@ -34,7 +35,7 @@ func (e *Endpoint) describeLanes() {
 
 func (e *Endpoint) started() {
 	e.shared = lane.Shared{
-		Host: (*endpointActor)(e), HostRef: e.ref,
+		Host: (*endpointActor)(e), HostRef: e.ref, Placer: &e.placer,
 		Memory: e.memory, PeerTimeout: e.cfg.PeerTimeout, Logger: e.log,
 	}
 	conns := e.laneConns()
@@ -103,6 +104,8 @@ func (e *Endpoint) economize(idle *lane.Lane) {
 		return
 	}
 	e.sends.trim()
+	e.initiator.trim()
+	e.target.trim()
 	e.watcher.Release()
 	for i := range e.flows {
 		e.returnCredit(&e.flows[i])

@@ -10,6 +10,7 @@ import (
 type protocols struct {
 	lanes  []proto.LaneCaps
 	lender hwio.Lender // lane 0's, or nil
+	mapper hwio.Mapper // likewise
 	rdma   []hwio.RDMA // by lane; nil unless every connection has it
 
 	tables []keptTable // one for each sort of payload seen; there are few

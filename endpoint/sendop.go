@@ -53,6 +53,7 @@ type sendState struct {
 	frame        hwio.Header // if it has a kind, the payload goes whole under this header
 
 	number   uint64 // in its flow
+	mark     uint64 // see barrier
 	cause    error  // why it must end early, once it must
 	packet   lane.Packet
 	joined   *arrival // packet's payload, if that had to be put together

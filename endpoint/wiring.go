@@ -1,11 +1,14 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
+	"runtime"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/endpoint/internal/crew"
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/internal/connect"
 	"github.com/tagwire/tagwire/memh"
@@ -22,6 +25,7 @@ type Worker struct {
 
 	matchers [proto.Spaces]matcher
 	stages   *semaphore.Weighted // see maxWorkerStages
+	crew     *crew.Crew          // copies through mappings
 	windows  *semaphore.Weighted // see workerWindows
 	server   server
 }
@@ -29,6 +33,7 @@ type Worker struct {
 // NewWorker returns the shared state for the worker whose actor is at ref.
 func NewWorker(cfg *config.Config, pool *actors.Pool, ref *actors.Ref, memory *memh.Table) *Worker {
 	w := &Worker{cfg: cfg, pool: pool, ref: ref, memory: memory, stages: semaphore.NewWeighted(maxWorkerStages)}
+	w.crew = crew.New(min(cmp.Or(cfg.Lanes, defaultCopiers), runtime.GOMAXPROCS(0), runtime.NumCPU()))
 	budget := proto.NewBudget(cfg.UnexpectedTotal, cfg.UnexpectedPerPeer)
 	for i := range w.matchers {
 		m := &w.matchers[i]
@@ -55,6 +60,7 @@ func (w *Worker) StopReceiving() {
 
 // Close lets go of everything that the endpoints left behind. They have all ended.
 func (w *Worker) Close() {
+	w.crew.Wait()
 	for i := range w.matchers {
 		w.matchers[i].close()
 	}
@@ -78,6 +84,7 @@ func (w *Worker) Spawn(session *connect.Session) (*Endpoint, error) {
 	}
 	e.log = w.cfg.Logger.With("peer", e.name)
 	e.describeLanes()
+	e.initRemoteMemory()
 	for space := range proto.Space(proto.Spaces) {
 		e.flows[space].space = space
 		e.origins[space].init(e, space, &w.matchers[space])

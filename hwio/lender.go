@@ -51,6 +51,8 @@ type Mapper interface {
 type Mapping interface {
 	// Bytes is the data after the header. It stays mapped until Close.
 	Bytes() []byte
+	// Access is what the peer shared. Writing without ReadWrite faults.
+	Access() Access
 	// Live reports whether the peer still has the segment open. An access
 	// counts only if Live is true after it.
 	Live() bool

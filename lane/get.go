@@ -48,7 +48,7 @@ func (l *Lane) get(g *leg) {
 	case g.fetch == nil:
 		if l.admit(g, "Get") {
 			l.startOp(g, hwio.Op{
-				Kind: hwio.OpRead, Key: g.Keys.For(l.index), Offset: g.at,
+				Kind: hwio.OpRead, Key: g.Keys.For(l.index), Offset: g.Window + g.at,
 				Local: g.Source.contiguous(g.at, g.left), Registration: g.Registrations[l.index],
 			})
 		}

@@ -28,6 +28,7 @@ type Host interface {
 type Shared struct {
 	Host        Host
 	HostRef     *actors.Ref
+	Placer      Placer // may be nil
 	Landings    Landings
 	Memory      *memh.Table
 	PeerTimeout time.Duration

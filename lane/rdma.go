@@ -8,7 +8,7 @@ import (
 // write starts an RDMA write of the piece in hand, if the peer gave a key for
 // this lane and the piece is registered.
 func (l *Lane) write(g *leg) (started bool) {
-	op := hwio.Op{Kind: hwio.OpWrite, Key: g.Keys.For(l.index), Offset: g.at - g.Offset}
+	op := hwio.Op{Kind: hwio.OpWrite, Key: g.Keys.For(l.index), Offset: g.Window + g.at - g.Offset}
 	if l.rdma == nil || len(op.Key) == 0 || g.left == 0 || g.Fenced && !l.rdma.CanSignal() {
 		return false
 	}

@@ -123,7 +123,7 @@ func (l *Lane) land(h hwio.Header, payload []byte) {
 func (a *laneActor) Reserve(h hwio.Header, size int) []byte {
 	l := (*Lane)(a)
 	if h.Kind != proto.KindData {
-		return nil
+		return l.place(h, size)
 	}
 	landing := l.enterLanding(h, size)
 	if landing == nil {
@@ -139,6 +139,10 @@ func (a *laneActor) Reserve(h hwio.Header, size int) []byte {
 
 func (a *laneActor) Release(h hwio.Header, size int, whole bool) {
 	l, landing := (*Lane)(a), a.reserved
+	if h.Kind != proto.KindData {
+		l.placed(h, size, whole)
+		return
+	}
 	l.reserved = nil
 	if !whole {
 		landing.leave()

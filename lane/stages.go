@@ -120,7 +120,7 @@ func (l *Lane) legFlushed(g *leg) {
 
 // needsATP reports whether ATPs follow once every leg has finished.
 func (t *Transfer) needsATP() bool {
-	return !t.Fenced && t.Scheme != proto.Fragments && t.Scheme != proto.Get
+	return !t.Fenced && !t.Unannounced && t.Scheme != proto.Fragments && t.Scheme != proto.Get
 }
 
 // acknowledge sends the ATPs of a put whose legs have all flushed: one on each

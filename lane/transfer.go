@@ -33,6 +33,10 @@ type Transfer struct {
 	Registrations []hwio.Registration
 	// Fenced ends each leg with its own ATP, with no flush.
 	Fenced bool
+	// Unannounced makes it RDMA alone, of which the peer is not told: there is no
+	// ATP. Source then starts at offset Window in the peer's windows.
+	Unannounced bool
+	Window      int
 	// Owner gets the transfer back.
 	Owner Owner
 

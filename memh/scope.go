@@ -22,7 +22,8 @@ type scope struct {
 
 	holds gate
 
-	children map[*scope]struct{} // guarded by table.mu
+	children map[*scope]struct{}  // guarded by table.mu
+	hooks    map[*func()]struct{} // likewise; see Table.OnRevoke
 	ending   sync.Once
 	endErr   error
 }
@@ -66,6 +67,7 @@ func (s *scope) end() error {
 			_ = child.end() // only the block's owner can fail
 		}
 		<-drained
+		s.runHooks()
 
 		t.unlist(s)
 		if s.parent == nil {

@@ -58,5 +58,6 @@ func share(t *testing.T, a, b *end, access hwio.Access) (*Segment, hwio.Mapping)
 	mapping, err := mapper.Map(a.carry(b, handle))
 	require.NoError(t, err)
 	t.Cleanup(mapping.Close)
+	assert.Equal(t, access, mapping.Access())
 	return segment, mapping
 }

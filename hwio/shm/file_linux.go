@@ -77,6 +77,7 @@ func mapFile(fd int) (*mapping, error) {
 // mapping is a mapped file. The last of its holders unmaps it.
 type mapping struct {
 	bytes    []byte
+	access   hwio.Access
 	holders  atomic.Int64
 	unmapped func() // optional
 }
@@ -91,7 +92,7 @@ func newMapping(fd, size int, access hwio.Access) (*mapping, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}
-	m := &mapping{bytes: bytes}
+	m := &mapping{bytes: bytes, access: access}
 	m.holders.Store(1)
 	return m, nil
 }

@@ -62,6 +62,8 @@ type view struct {
 
 func (v *view) Bytes() []byte { return v.mapping.bytes[hwio.SegmentHeader:] }
 
+func (v *view) Access() hwio.Access { return v.mapping.access }
+
 func (v *view) Live() bool {
 	fence() // the load could otherwise pass the access that it vouches for
 	return !v.closed.Load() && live(v.mapping)

@@ -25,6 +25,9 @@ func (q *Queue[T]) Len() int { return q.len }
 // Front returns the oldest link, or nil.
 func (q *Queue[T]) Front() *Link[T] { return q.head }
 
+// Back returns the newest link, or nil.
+func (q *Queue[T]) Back() *Link[T] { return q.tail }
+
 // Has reports whether l is in q.
 func (q *Queue[T]) Has(l *Link[T]) bool { return l.queue == q }
 

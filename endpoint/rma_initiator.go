@@ -1,0 +1,272 @@
+package endpoint
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/proto"
+)
+
+const (
+	// With gatherFrom requests unanswered, an async operation of at most gatherBytes
+	// waits for the next answer, so that a run of them shares frames.
+	gatherFrom  = 16
+	gatherBytes = 4 << 10
+	// runsPerPass bounds the work of one pass, so that other actors get their turn.
+	runsPerPass = 4096
+)
+
+// initiator starts this side's operations on the peer's memory, in order, and
+// resolves them.
+type initiator struct {
+	ep *Endpoint
+
+	// Callers use these too.
+	room       *semaphore.Weighted   // maxPending, for unfinished
+	unfinished atomic.Int32          // operations that are launched and not retired
+	epoch      atomic.Uint64         // fences so far
+	cleared    atomic.Uint64         // no unfinished operation has an earlier epoch
+	refusal    atomic.Pointer[error] // why none may start, once none may
+	ended      atomic.Pointer[error] // life.ended
+	leases     leases
+
+	// The endpoint's turn owns the rest.
+	live      fifo.Queue[*remoteOp] // started and not retired
+	queue     fifo.Queue[*remoteOp] // have spans that are in no run yet
+	ahead     fifo.Queue[*remoteOp] // writes that a message could still overtake
+	current   run                   // being cut into pieces, if it has an op
+	again     []run                 // a direct route failed them; they go before the queue
+	requests  requests
+	copies    copies
+	onDevice  int  // RDMA pieces; at most maxOnDevice
+	scheduled bool // a pass is due in this turn
+}
+
+func (in *initiator) init(e *Endpoint) {
+	in.ep, in.room = e, semaphore.NewWeighted(maxPending)
+	in.requests.courier.init(e, in)
+}
+
+// admit takes a place for an operation, and waits if there is none.
+func (in *initiator) admit(ctx context.Context) error {
+	e := in.ep
+	if refusal := in.refusal.Load(); refusal != nil {
+		return *refusal
+	}
+	err := ctx.Err()
+	if err == nil && !in.room.TryAcquire(1) {
+		e.group.Subscribe()
+		err = in.room.Acquire(ctx, 1)
+		e.group.Unsubscribe()
+	}
+	if err != nil {
+		return e.wrap(err)
+	}
+	in.unfinished.Add(1)
+	return nil
+}
+
+func (in *initiator) start(op *remoteOp) {
+	in.live.Push(&op.inLive)
+	if refusal := in.refusal.Load(); op.cause == nil && refusal != nil {
+		op.cause = *refusal
+	}
+	if op.cause != nil || len(op.spans) == 0 {
+		op.cutShort = op.cause != nil
+		in.settle(op)
+		return
+	}
+	op.issuing = 1
+	in.queue.Push(&op.inQueue)
+	if op.verb != proto.VerbGet {
+		op.number = in.ep.barrier.raise()
+		in.ahead.Push(&op.inAhead)
+	}
+	if op.blocking || op.bytes > gatherBytes || in.requests.unanswered() < gatherFrom {
+		in.schedule()
+	}
+}
+
+// schedule arranges a pass before the turn is given up.
+func (in *initiator) schedule() {
+	if !in.scheduled && in.ep.life.ended == nil {
+		in.scheduled = true
+		in.ep.ref.Defer(in)
+	}
+}
+
+// Flush is one pass: it issues pieces until one must wait, and then lets through
+// the messages that can no longer overtake a write.
+func (in *initiator) Flush() {
+	e := in.ep
+	if e.life.ended != nil {
+		return
+	}
+	runs := 0
+	for runs < runsPerPass && (in.current.op != nil || in.takeRun()) && in.issue() {
+		runs++
+	}
+	in.submitCopies()
+	in.requests.courier.seal()
+	if in.scheduled = false; runs == runsPerPass {
+		in.schedule()
+	}
+	passed := e.barrier.raised
+	if oldest := in.ahead.Front(); oldest != nil {
+		passed = oldest.Item.number - 1
+	}
+	e.lowerBarrier(passed)
+}
+
+// takeRun sets current, if anything may go next.
+func (in *initiator) takeRun() bool {
+	if len(in.again) > 0 {
+		in.current, in.again = in.again[0], slices.Delete(in.again, 0, 1)
+		return true
+	}
+	for in.queue.Len() > 0 {
+		op := in.queue.Front().Item
+		if in.live.Front().Item.epoch < op.epoch {
+			return false
+		}
+		if s := &op.spans[op.next]; permits(op.verb, s, op.size(s)) {
+			in.current = op.nextRun()
+			op.issuing++
+		} else {
+			op.fail(op.next, op.next, func() error { return denial(op.verb, s, op.size(s)) })
+			op.next++
+		}
+		if op.next == len(op.spans) {
+			in.queue.Pop()
+			op.issuing--
+			in.settle(op)
+		}
+		if in.current.op != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// issue sends one piece of the current run on its way, unless it must wait.
+func (in *initiator) issue() (issued bool) {
+	r := &in.current
+	switch l, wait := in.leaseFor(r); {
+	case wait:
+	case l == nil:
+		issued = in.request(r)
+	case l.mapping != nil:
+		issued = in.copyMapped(r, l)
+	default:
+		issued = in.startOnDevice(r, l)
+	}
+	if op := r.op; issued && len(r.data) == 0 {
+		*r = run{}
+		op.issuing--
+		in.settle(op)
+	}
+	return issued
+}
+
+// stop issues no more of op, and ends it as soon as it has its buffers back.
+func (in *initiator) stop(op *remoteOp, cause error) {
+	if op.over.Load() || op.cause != nil && in.ep.life.ended == nil {
+		return
+	}
+	if op.cause == nil || op.verb.Atomic() {
+		op.cause = cause // an atomic request that has left must not report cancellation
+	}
+	if !in.live.Has(&op.inLive) {
+		return // its context ended before it arrived
+	}
+	op.cutShort = op.cutShort || op.issuing > 0 || op.flush
+	op.issuing = 0
+	in.queue.Remove(&op.inQueue)
+	in.again = slices.DeleteFunc(in.again, func(r run) bool { return r.op == op })
+	if in.current.op == op {
+		in.current = run{}
+	}
+	in.settle(op)
+	in.schedule()
+}
+
+// settle takes op as far towards its end as it can go.
+func (in *initiator) settle(op *remoteOp) {
+	if op.issuing > 0 || op.lent > 0 {
+		return
+	}
+	if in.ahead.Remove(&op.inAhead) {
+		in.schedule()
+	}
+	switch {
+	case op.asked > 0:
+		if op.cause != nil && !op.verb.Atomic() && !op.over.Load() {
+			op.finish(op.cause)
+		}
+	case !op.flush || op.cutShort:
+		in.retire(op)
+	}
+	for in.live.Len() > 0 && in.live.Front().Item.flush {
+		in.retire(in.live.Front().Item)
+	}
+	if oldest := in.live.Front(); oldest != nil && oldest.Item.epoch != in.cleared.Load() {
+		in.cleared.Store(oldest.Item.epoch)
+	}
+}
+
+func (in *initiator) retire(op *remoteOp) {
+	in.live.Remove(&op.inLive)
+	if in.unfinished.Add(-1) >= maxPending-1 {
+		defer in.ep.group.Fed()
+	}
+	in.room.Release(1)
+	switch {
+	case op.over.Load():
+	case op.cutShort:
+		op.finish(op.cause)
+	case op.flush:
+		op.finish(in.ep.life.ended)
+	default:
+		op.finish(op.scattering.translate(op.failures.report()))
+	}
+	if in.queue.Len() > 0 {
+		in.schedule() // a fence may have been waiting
+	}
+	if in.live.Len() == 0 && in.ep.life.closing() {
+		in.ep.ref.Tell(reconsider{})
+	}
+}
+
+// noteClosing refuses new operations once this side has begun to close, or the
+// peer has finished. Until then the peer may be waiting for one.
+func (in *initiator) noteClosing() {
+	if l := &in.ep.life; l.ended != nil {
+		in.ended.Store(&l.ended)
+		in.refusal.Store(&l.ended)
+	} else if l.shuttingDown || l.byeReceived {
+		in.refusal.Store(&l.first)
+	}
+}
+
+// sweep fails what is left when the lanes have stopped.
+func (in *initiator) sweep(ended error) {
+	in.requests.forget()
+	for _, op := range items(&in.live) {
+		in.stop(op, ended)
+		if in.live.Has(&op.inLive) {
+			in.settle(op)
+		}
+	}
+	in.leases.dropAll()
+}
+
+// trim gives back what an idle initiator does not need.
+func (in *initiator) trim() {
+	in.requests.writes.Trim()
+	in.requests.reads.Trim()
+	in.copies.spare, in.leases.refused = nil, nil
+}

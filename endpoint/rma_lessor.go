@@ -1,0 +1,103 @@
+package endpoint
+
+import (
+	"sync"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// maxLeaseFrames bounds a lessor's frames in the lane. A correct peer causes one
+// for each lease that ends and an answer or two; past it, it asks without reading.
+const maxLeaseFrames = 2 * proto.MaxLeases
+
+// lessor grants the peer direct access to memory, and takes it away when the key
+// is revoked. The endpoint's turn owns it.
+type lessor struct {
+	ep      *Endpoint
+	granted map[uint64]*tenancy // at most proto.MaxLeases
+	last    uint64              // the number of the peer's latest request
+	frames  int
+}
+
+// tenancy is the target's side of a lease. It holds no memory, so that the peer
+// cannot delay a revocation.
+type tenancy struct {
+	lessor  *lessor
+	number  uint64
+	unwatch func()
+	// closeWindows returns once the peer's device can touch nothing, whoever calls it.
+	closeWindows func()
+}
+
+func (ls *lessor) onLease(h hwio.Header, payload []byte) error {
+	r, err := proto.ParseLeaseRequest(h, payload)
+	switch {
+	case err != nil:
+		return err
+	case r.Lease <= ls.last || ls.frames >= maxLeaseFrames:
+		return proto.Violation("lease %d asked for after %d, with %d answers unread", r.Lease, ls.last, ls.frames)
+	}
+	ls.last = r.Lease
+	answer := proto.Lease{Lease: r.Lease}
+	if len(ls.granted) < proto.MaxLeases && ls.ep.life.ended == nil {
+		ls.grant(r, &answer)
+	}
+	ls.post(answer.Frame())
+	return nil
+}
+
+// grant fills in answer, if the key and its memory allow direct access.
+func (ls *lessor) grant(r proto.LeaseRequest, answer *proto.Lease) {
+	e := ls.ep
+	hold, err := e.memory.Resolve(r.Key, 0, r.Len, r.Access)
+	if err != nil {
+		return
+	}
+	defer hold.Release()
+	var windows []hwio.Window
+	if mapper := e.protocols.mapper; mapper != nil && hold.Segment != nil {
+		if answer.Handle, err = mapper.Share(hold.Segment, r.Access); err != nil {
+			e.log.Debug("cannot share a region; serving requests", "error", err)
+			return
+		}
+	} else if windows, answer.Windows = e.expose(hold.Memory, r.Access); windows == nil {
+		return
+	}
+	t := &tenancy{lessor: ls, number: r.Lease, closeWindows: sync.OnceFunc(func() { e.revoke(windows) })}
+	t.unwatch = e.memory.OnRevoke(r.Key, t.revoked)
+	if ls.granted == nil {
+		ls.granted = make(map[uint64]*tenancy)
+	}
+	ls.granted[t.number] = t
+}
+
+// revoked runs in the goroutine that revokes the key. A mapping needs nothing
+// here: its segment is marked dead and never reused.
+func (t *tenancy) revoked() {
+	t.closeWindows()
+	t.lessor.ep.ref.Tell(t)
+}
+
+// Open tells the peer that the key was revoked, so that it lets go of the lease.
+func (t *tenancy) Open() {
+	delete(t.lessor.granted, t.number)
+	t.lessor.post(hwio.Frame{Header: hwio.Header{Kind: proto.KindUnlease, A: t.number}})
+}
+
+func (ls *lessor) post(f hwio.Frame) {
+	ls.frames++
+	ls.ep.post(&lane.Packet{Frame: f, Sender: ls})
+}
+
+// Returned implements lane.Sender.
+func (ls *lessor) Returned(bool) { ls.frames-- }
+
+func (ls *lessor) endAll() {
+	for _, t := range ls.granted {
+		t.closeWindows()
+		t.unwatch()
+	}
+	ls.granted = nil
+}

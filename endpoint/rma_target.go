@@ -1,0 +1,222 @@
+package endpoint
+
+import (
+	"slices"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// target runs the peer's requests on this worker's memory. A write runs as it
+// arrives, and so before any later message. A read waits until there is room for
+// its answer. Each resolves its key afresh, and holds the memory only while it
+// copies. The endpoint's turn owns it.
+type target struct {
+	ep      *Endpoint
+	courier courier
+	key     memh.KeyID // the last that the peer named
+
+	written, answered uint64         // writes, ever; they differ by at most proto.MaxRequests
+	results           []proto.Result // not yet posted
+	reads             fifo.Ring[read]
+	readBytes         int
+	scheduled         bool // answers are due in this turn
+
+	placed      memh.Hold // where a put is being read to, during one poll
+	placedFault proto.RemoteFault
+
+	lessor lessor
+}
+
+type read struct {
+	key                 memh.KeyID
+	offset, len, extent int
+}
+
+func (t *target) init(e *Endpoint) {
+	t.ep, t.lessor.ep = e, e
+	t.courier.init(e, t)
+}
+
+func (t *target) onRequests(payload []byte) (err error) {
+	var r proto.RemoteRequest
+	for len(payload) > 0 && err == nil {
+		if payload, err = r.Parse(payload); err != nil {
+			break
+		}
+		switch r.Verb {
+		case proto.VerbKey:
+			t.key = memh.KeyID(r.Data)
+		case proto.VerbGet:
+			err = t.queueRead(&r)
+		default:
+			err = t.write(&r)
+		}
+	}
+	return err
+}
+
+func (t *target) onPut(h hwio.Header, payload []byte) error {
+	r, err := proto.ParsePut(h, len(payload))
+	if err != nil {
+		return err
+	}
+	r.Data = payload
+	return t.write(&r)
+}
+
+// resolve holds the first n of extent bytes, if the key reaches them all.
+func (t *target) resolve(key memh.KeyID, offset, n, extent int, need hwio.Access) (memh.Hold, proto.RemoteFault) {
+	hold, err := t.ep.memory.Resolve(key, offset, extent, need)
+	if err != nil {
+		return hold, proto.FaultDenied
+	}
+	hold.Bytes = hold.Bytes[:n]
+	return hold, proto.NoFault
+}
+
+func (t *target) write(r *proto.RemoteRequest) error {
+	var old uint64
+	hold, fault := t.resolve(t.key, r.Offset, r.Len, r.Extent, r.Verb.Needs())
+	defer hold.Release()
+	switch {
+	case fault != proto.NoFault:
+	case r.Verb == proto.VerbPut:
+		fault = t.copyFault(hold.CopyIn(0, r.Data))
+	case hold.Kind != hwio.Host:
+		fault = proto.FaultNotHost
+	default:
+		old, fault = applyAtomic(hold.Bytes, r)
+	}
+	return t.wrote(r.Verb, old, fault)
+}
+
+func (t *target) copyFault(err error) proto.RemoteFault {
+	if err == nil {
+		return proto.NoFault
+	}
+	t.ep.log.Warn("cannot copy for a peer's put or get", "error", err)
+	return proto.FaultCopy
+}
+
+// wrote counts a write, and sees that it is answered.
+func (t *target) wrote(verb proto.Verb, old uint64, fault proto.RemoteFault) error {
+	if t.written++; t.written-t.answered > proto.MaxRequests {
+		return proto.Violation("more than %d writes to remote memory are unanswered", proto.MaxRequests)
+	}
+	if verb.Atomic() || fault != proto.NoFault {
+		t.results = append(t.results, proto.Result{Write: t.written, Value: old, Fault: fault})
+	}
+	t.schedule()
+	return nil
+}
+
+// placePut returns where the payload of a KindPut goes, and holds that until
+// putPlaced. It is nil, though ok, if the put has failed.
+func (t *target) placePut(h hwio.Header, size int) (place []byte, ok bool) {
+	r, err := proto.ParsePut(h, size)
+	if err != nil {
+		return nil, false
+	}
+	t.placed, t.placedFault = t.resolve(t.key, r.Offset, r.Len, r.Extent, hwio.ReadWrite)
+	if t.placedFault == proto.NoFault && t.placed.Kind != hwio.Host {
+		t.unplace()
+		return nil, false
+	}
+	return t.placed.Bytes, true
+}
+
+func (t *target) unplace() {
+	t.placed.Release()
+	t.placed = memh.Hold{}
+}
+
+// putPlaced ends a placing. A key never comes back, so if it was good for the
+// last part of a frame it was good for all.
+func (t *target) putPlaced(whole bool) error {
+	t.unplace()
+	if !whole {
+		return nil
+	}
+	return t.wrote(proto.VerbPut, 0, t.placedFault)
+}
+
+func (t *target) queueRead(r *proto.RemoteRequest) error {
+	if t.readBytes += r.Len; t.readBytes > proto.MaxRequestBytes || t.reads.Len() == proto.MaxRequests || r.Len > t.courier.chunk() {
+		return proto.Violation("a read of %d bytes exceeds a limit, with %d unanswered", r.Len, t.reads.Len())
+	}
+	t.reads.Push(read{t.key, r.Offset, r.Len, r.Extent})
+	t.schedule()
+	return nil
+}
+
+func (t *target) schedule() {
+	if !t.scheduled {
+		t.scheduled = true
+		t.ep.ref.Defer(t)
+	}
+}
+
+// Flush posts as many answers as there is room for.
+func (t *target) Flush() {
+	t.scheduled = false
+	if t.ep.life.ended != nil {
+		return
+	}
+	for t.answered < t.written && t.courier.hasRoom() {
+		t.answerWrites()
+	}
+	for t.reads.Len() > 0 && t.courier.hasRoom() {
+		t.answerRead(t.reads.Pop())
+	}
+	t.courier.seal()
+}
+
+func (t *target) answerWrites() {
+	n := min(len(t.results), proto.MaxResults)
+	if t.answered = t.written; n < len(t.results) {
+		t.answered = t.results[n-1].Write
+	}
+	f := t.courier.pack(proto.KindResults, 0, 0)
+	f.Header.A = t.answered
+	for _, result := range t.results[:n] {
+		f.Payload = result.Append(f.Payload)
+	}
+	t.results = slices.Delete(t.results, 0, n)
+	t.courier.seal()
+}
+
+func (t *target) answerRead(r read) {
+	t.readBytes -= r.len
+	hold, fault := t.resolve(r.key, r.offset, r.len, r.extent, hwio.ReadOnly)
+	defer hold.Release()
+	switch {
+	case fault != proto.NoFault:
+	case r.len >= packBelow || hold.Kind != hwio.Host:
+		fault = t.copyFault(t.courier.send(hwio.Header{Kind: proto.KindGot, Aux: 1}, &hold))
+	default:
+		f := t.courier.pack(proto.KindGot, 0, r.len)
+		f.Header.Aux++
+		f.Payload = append(f.Payload, hold.Bytes...)
+	}
+	if fault != proto.NoFault {
+		t.courier.pack(proto.KindGot, uint16(fault), 0).Header.Aux++
+	}
+}
+
+// trim gives back what an idle target does not need.
+func (t *target) trim() {
+	t.reads.Trim()
+	if len(t.results) == 0 {
+		t.results = nil
+	}
+}
+
+// sweep takes away the peer's access when the lanes have stopped.
+func (t *target) sweep() {
+	t.unplace() // in case a lane crashed while reading into it
+	t.reads, t.results = fifo.Ring[read]{}, nil
+	t.lessor.endAll()
+}
