@@ -46,6 +46,9 @@ func reportMeasurement(b *testing.B, r perf.Result) {
 	b.ReportMetric(1e9/r.Rate, "ns/op")
 	b.ReportMetric(r.Bandwidth/1e6, "MB/s")
 	b.ReportMetric(r.Allocs, "allocs/msg")
+	if r.Posting > 0 {
+		b.ReportMetric(100*r.Posting, "posting-%")
+	}
 	if r.P50 > 0 {
 		b.ReportMetric(r.P50, "p50-ns")
 		b.ReportMetric(r.P99, "p99-ns")

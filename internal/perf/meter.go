@@ -23,6 +23,7 @@ type Meter struct {
 	lap      time.Duration // since start; negative before the first
 	trips    histogram
 	elapsed  time.Duration
+	posting  time.Duration // spent starting batches
 	messages int64
 	bytes    int64
 }
@@ -111,6 +112,7 @@ func (m *Meter) Result(spec Spec) Result {
 		P50:       m.trips.quantile(0.5) / 2,
 		P99:       m.trips.quantile(0.99) / 2,
 		P999:      m.trips.quantile(0.999) / 2,
+		Posting:   m.posting.Seconds() / seconds,
 		Rate:      float64(m.messages) / seconds,
 		Bandwidth: float64(m.bytes) / seconds,
 	}

@@ -25,6 +25,8 @@ type Result struct {
 	Bandwidth float64 `json:"bytes_per_second"`
 	// Allocs counts the heap allocations of both processes, for each message.
 	Allocs float64 `json:"allocs_per_message"`
+	// Posting is the fraction of a batch's time that it took to start it.
+	Posting float64 `json:"posting_fraction,omitempty"`
 	// Cancelled counts the client's operations that a soak cancelled in time.
 	Cancelled int64 `json:"cancelled,omitempty"`
 

@@ -40,6 +40,7 @@ type session struct {
 	// What a test keeps from one pass to the next.
 	player    *Player
 	window    window
+	remote    remote
 	cancelled atomic.Int64
 
 	cleanups   []func() error

@@ -76,7 +76,7 @@ func (s Spec) Resolve() (Spec, error) {
 		return s, err
 	}
 
-	s.Window = min(setting(s.Window, test.window), max(1, maxWindowBytes/s.Size))
+	s.Window = min(setting(s.Window, test.window), max(1, cmp.Or(test.windowBytes, maxWindowBytes)/s.Size))
 	s.Peers = setting(s.Peers, test.peers)
 	s.Bulk = setting(s.Bulk, test.bulk)
 	if s.Peers > MaxSize/s.Size {

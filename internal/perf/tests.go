@@ -18,6 +18,8 @@ type Test struct {
 	window, peers, bulk int
 	// maxSize lowers MaxSize for a test that holds many buffers.
 	maxSize int
+	// windowBytes raises maxWindowBytes.
+	windowBytes int
 
 	// prepare runs on both sides, before the passes.
 	prepare func(*session) error
@@ -82,6 +84,36 @@ var Tests = []Test{
 		Name: "stream-latency", About: "ping-pong on one stream",
 		Sizes:   []int{8},
 		prepare: prepareStream, drive: drivePing, answer: answerPing,
+	},
+	{
+		Name: "put", About: "a window of PutAsync into an Alloc region",
+		Sizes: []int{8, 1 << 20}, window: 32,
+		prepare: prepareAllocated, drive: drivePut, answer: answerPuts,
+	},
+	{
+		Name: "get", About: "a window of GetAsync from an Alloc region",
+		Sizes: []int{1 << 20}, window: 32,
+		prepare: prepareAllocated, drive: driveGet, answer: (*session).await,
+	},
+	{
+		Name: "put-slice", About: "a window of PutAsync into a registered slice", OnRequest: true,
+		Sizes: []int{8, 1 << 20}, window: 32,
+		prepare: prepareRegistered, drive: drivePut, answer: answerPuts,
+	},
+	{
+		Name: "get-slice", About: "a window of GetAsync from a registered slice", OnRequest: true,
+		Sizes: []int{8, 1 << 20}, window: 32,
+		prepare: prepareRegistered, drive: driveGet, answer: (*session).await,
+	},
+	{
+		Name: "batch", About: "PutBatchAsync of a window of scattered spans into an Alloc region", OnRequest: true,
+		Sizes: []int{4 << 10}, window: 100_000, windowBytes: 512 << 20,
+		prepare: prepareBatch, drive: driveBatch, answer: answerPuts,
+	},
+	{
+		Name: "atomic", About: "blocking FetchAdd on a word of an Alloc region",
+		Sizes:   []int{wordSize},
+		prepare: prepareWord, drive: driveFetchAdd, answer: (*session).await,
 	},
 	{
 		Name: "wake", About: "ping-pong with 50 ms of quiet before each round trip",
