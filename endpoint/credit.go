@@ -52,8 +52,11 @@ func (e *Endpoint) onReceiverCredit(h hwio.Header) error {
 	if h.Kind == proto.KindReturn {
 		return o.window.Return(h.A)
 	}
+	if h.A > o.window.Granted()+uint64(proto.CreditFor(proto.MaxEager)) {
+		return proto.Violation("a sender that was granted %d asks for credit up to %d", o.window.Granted(), h.A)
+	}
 	// Even if credit is already on its way, the sender has had to wait for it.
-	o.window.Grow()
+	o.grown = o.window.Grow() || o.grown
 	if h.A > o.window.Granted() {
 		o.need = h.A
 	}
@@ -90,11 +93,12 @@ func (o *origin) decideCredit() (kind uint8, total uint64) {
 	defer m.unlock()
 	starved := o.need != 0 && !o.disconnected
 	wanted := starved && o.accepted && (o.wanted || m.queues.Wanted(&o.lists) || o.awaitsRequest())
-	o.nudged, o.wanted = false, false
+	urgent := wanted || starved && o.grown
+	o.nudged, o.wanted, o.grown = false, false, false
 	m.starved.Remove(&o.starvedLink)
 
 	switch {
-	case w.Due() || wanted && w.Grantable() >= o.need:
+	case w.Due() || urgent && w.Grantable() >= o.need:
 		o.need = 0 // a sender that is still short says so again
 		return proto.KindCredit, w.Grant()
 	case wanted:

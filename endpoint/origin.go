@@ -35,6 +35,7 @@ type origin struct {
 	need        uint64             // the grant that a starved sender waits for, or 0
 	starvedLink fifo.Link[*origin] // in matcher.starved
 	wanted      bool               // a receive found nothing while it was starved
+	grown       bool               // the window has, since the last decision
 	nudged      bool               // a regrant is on its way to the endpoint
 }
 
