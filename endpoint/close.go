@@ -131,13 +131,10 @@ func (e *Endpoint) onFin() {
 
 func (e *Endpoint) shutdown(timeout time.Duration) {
 	l := &e.life
-	if l.ended != nil {
-		return
-	}
-	if timeout > 0 {
+	if timeout > 0 && !l.done {
 		l.stopTimers = append(l.stopTimers, e.ref.After(timeout, abort{context.DeadlineExceeded}))
 	}
-	if l.shuttingDown {
+	if l.shuttingDown || l.ended != nil {
 		return
 	}
 	l.shuttingDown = true
@@ -240,6 +237,7 @@ func (e *Endpoint) abort(cause error) {
 		e.end(l.first, nil) // failover was only waiting for an acknowledgement
 	}
 	e.end(e.wrap(hwio.ErrClosed), e.wrap(fmt.Errorf("closed before everything was delivered: %w", cause)))
+	e.eachLane((*lane.Lane).Cut) // even after a clean end
 }
 
 func (e *Endpoint) end(ended, result error) {
@@ -251,15 +249,20 @@ func (e *Endpoint) end(ended, result error) {
 	if e.failover != nil {
 		e.failover.Stop()
 	}
-	for _, stop := range l.stopTimers {
-		stop()
-	}
+	e.stall.disarm()
 	for i := range e.flows {
 		e.refuseSends(&e.flows[i], ended)
 	}
+	e.eachLane((*lane.Lane).Close)
+	if result != nil {
+		e.eachLane((*lane.Lane).Cut)
+	}
+}
+
+func (e *Endpoint) eachLane(f func(*lane.Lane)) {
 	for _, l := range e.lanes {
 		if l != nil {
-			l.Close()
+			f(l)
 		}
 	}
 }
@@ -278,6 +281,9 @@ func (e *Endpoint) sweep() {
 
 func (e *Endpoint) finish() {
 	e.life.done = true
+	for _, stop := range e.life.stopTimers {
+		stop()
+	}
 	e.failCalls(0, e.life.ended)
 	e.worker.server.disconnect(e, e.life.ended)
 	e.disconnectStreams(e.life.ended)

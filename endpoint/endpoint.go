@@ -59,6 +59,7 @@ type Endpoint struct {
 	calls     calls
 	barrier   barrier
 	life      life
+	stall     stall
 	failover  *failover.Manager // nil unless it is on
 	counters  counters
 

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/proto"
 )
 
 // wrap names the peer in err.
@@ -30,3 +31,12 @@ func (e *Endpoint) truncatedError(size, capacity int) error {
 }
 
 var errWorkerClosed = fmt.Errorf("tagwire: worker %w", hwio.ErrClosed)
+
+// checkEnded checks the id in a frame about a transfer that is not under way. It
+// may have just ended on this side, but cannot be past the latest.
+func checkEnded(transfer, latest uint64) error {
+	if transfer > latest {
+		return proto.Violation("a frame about transfer %d, which was never announced", transfer)
+	}
+	return nil
+}

@@ -34,7 +34,6 @@ type inbound struct {
 	weight        int // in origin.announced, until it begins
 	scheme        proto.Scheme
 	get           *lane.Transfer // while the lanes have it
-	getStorage    lane.Transfer
 	registrations []hwio.Registration
 	parts         parts
 	body          *arrival // an intake's buffer; see allocate
@@ -118,11 +117,12 @@ func (in *inbound) forced() proto.Scheme {
 // that suits the buffer.
 func (in *inbound) startGet() bool {
 	e, target := in.ep, &in.recv.target
-	t := &in.getStorage
-	t.ID.Transfer, t.Scheme, t.Source, t.Owner = in.id, proto.Get, target, in
-	switch lender := e.protocols.lender; {
-	case in.size == 0:
+	if in.size == 0 || in.ticket == nil && in.keys == nil {
 		return false
+	}
+	// It is made only now, being larger than all the rest of an announcement.
+	t := &lane.Transfer{ID: lane.PartID{Transfer: in.id}, Scheme: proto.Get, Source: target, Owner: in}
+	switch lender := e.protocols.lender; {
 	case in.ticket != nil && lender != nil && target.Kind == hwio.Host:
 		loan, err := lender.Borrow(in.ticket, in.size)
 		if err != nil {
@@ -187,7 +187,9 @@ func (e *Endpoint) onWithdraw(h hwio.Header, payload []byte) error {
 	outcome, err := proto.ParseOutcome(h, payload)
 	in := e.inbound[outcome.Transfer]
 	switch {
-	case err != nil || in == nil:
+	case err != nil:
+	case in == nil:
+		return checkEnded(outcome.Transfer, e.life.lastAnnounced)
 	case outcome.Status == proto.Withdrawn:
 		in.interrupt(hwio.ErrWithdrawn)
 	default:

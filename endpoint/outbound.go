@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -102,7 +103,7 @@ func (e *Endpoint) onRTR(h hwio.Header, payload []byte) error {
 	rtr, err := proto.ParseRTR(h, payload)
 	o := e.outbound[rtr.Transfer]
 	if err != nil || o == nil || o.ending || e.life.ended != nil {
-		return err
+		return cmp.Or(err, checkEnded(rtr.Transfer, e.transfers))
 	}
 	size := o.op.source.Len()
 	if o.allAsked || rtr.Offset != o.asked || rtr.Len > size-o.asked || len(o.active) == maxActiveParts {
@@ -180,7 +181,7 @@ func (e *Endpoint) onATS(h hwio.Header, payload []byte) error {
 	outcome, err := proto.ParseOutcome(h, payload)
 	o := e.outbound[outcome.Transfer]
 	if err != nil || o == nil {
-		return err
+		return cmp.Or(err, checkEnded(outcome.Transfer, e.transfers))
 	}
 	switch outcome.Status {
 	case proto.Done:
@@ -214,6 +215,7 @@ func (o *outbound) cancel() {
 	if o.windows != nil && !o.ending {
 		// Only the peer knows whether its RDMA read has finished.
 		o.ep.postFrame(proto.Outcome{Transfer: o.id, Status: proto.Withdrawn}.Frame(proto.KindWithdraw))
+		o.ep.watchStall()
 		return
 	}
 	o.end(o.op.cause, proto.Withdrawn)

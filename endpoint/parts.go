@@ -100,18 +100,22 @@ func (in *inbound) ask(n int, stage *memh.Stage) {
 	if e.protocols.rdma != nil && in.forced() != proto.Fragments {
 		window := hold.Memory
 		window.Bytes, window.Offset = window.Bytes[offset:offset+n], window.Offset+offset
+		if stage != nil || in.body != nil {
+			clear(window.Bytes) // the peer can read it, or leave it unwritten, and it has held others' data
+		}
 		p.windows, rtr.Keys = e.expose(window, hwio.ReadWrite)
 	}
 	ps.staged = rtr.Confirm
 	p.rtr.Frame = rtr.Frame(p.rtrBytes[:0])
 	e.trace("RTR", in.id, n)
 	e.post(&p.rtr)
+	e.watchStall()
 }
 
 func (e *Endpoint) onATP(h hwio.Header) error {
 	in := e.inbound[h.A]
 	if in == nil {
-		return nil // it was withdrawn, or failed here
+		return checkEnded(h.A, e.life.lastAnnounced)
 	}
 	i := slices.IndexFunc(in.parts.open, func(p *part) bool { return p.number == h.Aux })
 	if i < 0 {
@@ -126,15 +130,19 @@ func (e *Endpoint) onATP(h hwio.Header) error {
 		in.scheme = proto.Fragments
 	}
 	if p.counted += int(h.B); p.counted == p.len {
+		err := in.sealPart(p)
+		if p.windows == nil && !p.landing.Covered() {
+			return proto.Violation("the data of part %d of transfer %d has gaps or overlaps", h.Aux, h.A)
+		}
 		in.parts.open = slices.Delete(in.parts.open, i, i+1)
-		in.partLanded(p)
+		in.partLanded(p, err)
 	}
 	return nil
 }
 
-func (in *inbound) partLanded(p *part) {
+// partLanded goes on from a sealed part, whose copies ended with err.
+func (in *inbound) partLanded(p *part, err error) {
 	e, ps, target := in.ep, &in.parts, &in.recv.target
-	err := in.sealPart(p)
 	if err == nil && p.stage != nil {
 		e.trace("Copy", in.id, p.len)
 		err = target.CopyIn(p.offset, p.stage.Bytes[:p.len])
@@ -158,6 +166,7 @@ func (in *inbound) partLanded(p *part) {
 
 // sealPart takes away the lanes' and the peer's access to a part's memory.
 func (in *inbound) sealPart(p *part) error {
+	in.ep.stall.sealed++
 	in.ep.revoke(p.windows)
 	return in.ep.shared.Landings.Close(&p.landing)
 }

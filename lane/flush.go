@@ -31,6 +31,10 @@ func (l *Lane) answerFlush(number uint64) {
 }
 
 func (l *Lane) flushed(number uint64) {
+	if number > l.flushes.asked {
+		l.fail(proto.Violation("flush %d was answered, and only %d asked for", number, l.flushes.asked))
+		return
+	}
 	for l.flushing.Len() > 0 {
 		g := l.flushing.Front().Item
 		if g.flushNumber > number {

@@ -69,6 +69,7 @@ type Lane struct {
 	broken     bool
 	closed     bool
 	connClosed bool
+	cutLinger  func() // set if conn outlasts its Close
 	out        outgoing
 	reserved   *Landing // entered, and being written
 	pulse      pulse
@@ -111,15 +112,9 @@ func Spawn(shared *Shared, index int, ref *actors.Ref, conn hwio.Conn) *Lane {
 // Index returns the lane's position in its endpoint.
 func (l *Lane) Index() int { return l.index }
 
-// Close has the lane deliver what has already arrived, close its connection,
-// give back every packet and transfer, and stop.
-func (l *Lane) Close() { l.ref.Tell(closeLane{}) }
-
 // Report passes the lane's counters to f, under the lane's turn. Unlike the
 // other methods, it is safe from any goroutine.
 func (l *Lane) Report(f func(Counters)) { l.ref.Tell(report{l, f}) }
-
-type closeLane struct{}
 
 type report struct {
 	lane *Lane
@@ -232,52 +227,5 @@ func (l *Lane) fail(err error) {
 		l.broken = true
 		l.bell.Remove()
 		l.HostRef.Tell(Broken{l, err})
-	}
-}
-
-// maxDrain bounds the polls of a closing lane, against a peer that never stops.
-// It is ample for all that a correct peer can have in flight.
-const maxDrain = 4096
-
-func (l *Lane) close() {
-	if l.closed {
-		return
-	}
-	l.closed = true
-	l.pulse.stop()
-	for i := 0; i < maxDrain && l.conn != nil && !l.broken; i++ {
-		if moved, err := l.conn.Poll((*laneActor)(l)); !moved || err != nil {
-			break
-		}
-	}
-	l.stop()
-}
-
-func (l *Lane) stop() {
-	if l.conn != nil && !l.connClosed {
-		l.connClosed = true
-		if err := l.conn.Close(); err != nil {
-			l.Logger.Debug("closing a lane", "lane", l.index, "error", err)
-		}
-	}
-	l.bell.Remove()
-	l.returnWork()
-	l.ref.Stop()
-}
-
-// returnWork gives back all that a closed lane holds.
-func (l *Lane) returnWork() {
-	for _, g := range l.ops {
-		g.inDevice = false
-	}
-	clear(l.ops)
-	for l.legs.Len() > 0 {
-		l.finish(l.legs.Front().Item, ErrLaneClosed)
-	}
-	for l.loans.Len() > 0 {
-		l.loans.Pop().stop(ErrLaneClosed)
-	}
-	for l.out.queue.Len() > 0 {
-		l.giveBack(l.out.queue.Pop(), false)
 	}
 }

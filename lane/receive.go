@@ -33,7 +33,9 @@ func (l *Lane) receive() (moved bool) {
 	return moved
 }
 
-func (l *Lane) paused() bool { return !l.direct && l.forwarded.Load() > maxForwarded }
+// paused reports whether the host is behind. A closing lane reads on regardless,
+// since nothing would resume it.
+func (l *Lane) paused() bool { return !l.direct && !l.closed && l.forwarded.Load() > maxForwarded }
 
 func (a *laneActor) Deliver(h hwio.Header, payload []byte) (more bool) {
 	l := (*Lane)(a)
@@ -155,7 +157,10 @@ func (a *laneActor) Release(h hwio.Header, size int, whole bool) {
 
 // enterLanding returns the open landing that a data frame fits in, or nil.
 func (l *Lane) enterLanding(h hwio.Header, size int) *Landing {
-	landing := l.Landings.enter(PartID{h.A, h.Aux})
+	landing, err := l.Landings.enter(PartID{h.A, h.Aux})
+	if err != nil {
+		l.fail(err)
+	}
 	if landing != nil && (size > landing.size || h.B > uint64(landing.size-size)) {
 		landing.leave()
 		l.fail(proto.Violation("%d bytes at offset %d of a part of %d", size, h.B, landing.size))
@@ -165,7 +170,7 @@ func (l *Lane) enterLanding(h hwio.Header, size int) *Landing {
 }
 
 func (l *Lane) landed(landing *Landing, h hwio.Header, size int) {
-	landing.landed.Add(int64(size))
+	landing.count(h.B, size)
 	landing.leave()
 	if h.Flags&proto.FlagCounted != 0 {
 		l.forward(hwio.Header{Kind: proto.KindATP, Flags: proto.FlagCounted, A: h.A, Aux: h.Aux, B: uint64(size)}, nil)

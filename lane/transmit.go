@@ -14,9 +14,9 @@ const (
 	maxBatchBytes  = 256 << 10
 	// batchesPerPass bounds one transmit, so that other lanes get their turn.
 	batchesPerPass = 4
-	// maxQueued bounds the packets on a lane. A correct peer can cause at most a
-	// few for each announcement; past it, the peer asks without reading answers.
-	maxQueued = 4 * proto.Spaces * proto.MaxAnnounced
+	// maxQueued bounds the packets on a lane. It allows for all that each side
+	// can have announced; past it, the peer asks without reading answers.
+	maxQueued = 2 * proto.Spaces * proto.MaxAnnounced
 )
 
 // outgoing is a lane's single queue of frames. Large transfers put one chunk in

@@ -23,11 +23,12 @@ type Journal struct {
 	cuts atomic.Uint64 // a bit for each lane named by a kindCut, until the manager looks
 
 	bell       *hwio.Bell
-	carrier    hwio.Conn // nil while down
-	generation uint64    // of the carrier; the first is 0
-	wire       *wire     // set once the carrier is shared with other lanes
-	fault      error     // why the carrier must be given up, once it has been read
-	err        error     // why the lane is over
+	carrier    hwio.Conn     // nil while down
+	last       hwio.Lingerer // the carrier at Close, if it may linger
+	generation uint64        // of the carrier; the first is 0
+	wire       *wire         // set once the carrier is shared with other lanes
+	fault      error         // why the carrier must be given up, once it has been read
+	err        error         // why the lane is over
 	closed     bool
 
 	out    output
@@ -104,10 +105,19 @@ func (j *Journal) Close() (err error) {
 		j.carrier.Abandon()
 		_, _ = j.carrier.Post([]hwio.Frame{{Header: hwio.Header{Kind: kindClosed}}}) // else its window ends
 	}
+	j.last, _ = j.carrier.(hwio.Lingerer)
 	err = j.dropCarrier()
 	j.closed, j.err, j.device = true, hwio.ErrClosed, device{}
 	j.out.backlog.release(j.out.backlog.count)
 	return err
+}
+
+// Linger implements hwio.Lingerer, for the carrier that Close closed.
+func (j *Journal) Linger(done func()) (cut func()) {
+	if j.last == nil {
+		return nil
+	}
+	return j.last.Linger(done)
 }
 
 // Silent gives up a carrier that has been silent for too long.
@@ -119,7 +129,13 @@ func (j *Journal) Silent(cause error) {
 
 // breakDown gives up the carrier, and the lane too if no other could do better.
 func (j *Journal) breakDown(cause error) {
+	broken, lingers := j.carrier.(hwio.Lingerer)
 	_ = j.dropCarrier() // cause says more
+	if lingers {
+		if cut := broken.Linger(func() {}); cut != nil {
+			cut() // the backlog has whatever it failed to deliver
+		}
+	}
 	j.bell.Heat()
 	if j.observer == nil || j.in.peerClosed || errors.Is(cause, hwio.ErrProtocol) || errors.Is(cause, hwio.ErrTooLarge) {
 		j.err = cause
