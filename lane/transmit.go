@@ -195,8 +195,11 @@ func (l *Lane) transmit() (moved bool) {
 
 func (l *Lane) postBatch() (moved bool) {
 	o := &l.out
-	batch, bytes := o.batch[:0], 0
-	for link := o.queue.Front(); link != nil && len(batch) < maxBatchFrames && bytes <= maxBatchBytes; link = link.Next() {
+	batch, bytes, limit := o.batch[:0], 0, maxBatchFrames
+	if o.full {
+		limit = 1 // it is probably still full, so a whole batch would be wasted
+	}
+	for link := o.queue.Front(); link != nil && len(batch) < limit && bytes <= maxBatchBytes; link = link.Next() {
 		batch = append(batch, link.Item.Frame)
 		bytes += len(link.Item.Payload)
 	}
