@@ -131,7 +131,11 @@ func (cq *CQ) Solo() bool { return cq.duty.streak.Load() >= streakLimit && !oneC
 
 // Poll polls the CQ once. The caller holds the turn.
 func (cq *CQ) Poll() (worked bool) {
-	cq.duty.notePoll()
+	if !cq.duty.callerPolled.Load() {
+		// This poll keeps the drivers off for another nap, and may be the only one.
+		cq.duty.callerPolled.Store(true)
+		cq.hw.Refresh()
+	}
 	return cq.poll()
 }
 

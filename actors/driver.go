@@ -53,12 +53,6 @@ func (d *driver) start() (started bool) {
 	return true
 }
 
-func (d *duty) notePoll() {
-	if !d.callerPolled.Load() {
-		d.callerPolled.Store(true)
-	}
-}
-
 func (d *duty) wantsFeeder() bool {
 	return d.demand.Load() > 0 && d.streak.Load() < streakLimit
 }
@@ -137,7 +131,7 @@ func (cq *CQ) serve(me *driver, needed func() bool) {
 		d.driving.Unlock()
 
 		if me == &d.feeder {
-			d.notePoll()
+			d.callerPolled.Store(true)
 		}
 		me.on.Store(false)
 		if d.wantsFeeder() {

@@ -87,6 +87,9 @@ func (cq *CQ) Poll() (worked bool) {
 	return worked
 }
 
+// Refresh makes the next Poll ask the kernel about the quiet sources.
+func (cq *CQ) Refresh() { cq.nextKernel = 0 }
+
 // Quiet reports whether the poll set is empty.
 func (cq *CQ) Quiet() bool { return len(cq.hot) == 0 }
 
