@@ -91,3 +91,17 @@ func TestCreditGrowsAndComesBack(t *testing.T) {
 	})
 	require.Positive(t, seen["deliver return"])
 }
+
+// A receive that guesses at a backlog polls its lane, which may have gone quiet.
+func TestBacklogThenSilence(t *testing.T) {
+	eachSeed(t, 20, func(w *world) {
+		cfg := w.drawConfig()
+		cfg.Dedicated, cfg.Scheme, cfg.Threshold = false, proto.Auto, -1
+		s := w.open(w.addNode(cfg), w.addNode(cfg), w.drawMedium())
+		for range 40 {
+			scope{s.peer.node, s.peer, proto.Any()}.post(8)
+			s.send(8)
+			w.settle()
+		}
+	})
+}
