@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/proto"
 )
@@ -122,8 +124,17 @@ func WithForcedFlush() Option {
 	return Option{func(c *config.Config) error { c.ForceFlush = true; return nil }}
 }
 
-// WithLogger sends the worker's log to l. By default it is silent.
+// WithLogger sends the worker's log to l. By default it is silent. Its handler may
+// run in the middle of the worker's own work, so it must be quick and must not
+// call the worker or its endpoints.
 func WithLogger(l *slog.Logger) Option { return option("WithLogger", (*config.Config).SetLogger, l) }
+
+// WithMeterProvider reports the counters of the worker, its endpoints and their
+// lanes to OpenTelemetry. They are read only when p collects. By default, or if p
+// is nil, nothing is reported.
+func WithMeterProvider(p metric.MeterProvider) Option {
+	return Option{func(c *config.Config) error { c.Meters = p; return nil }}
+}
 
 // option returns an Option whose errors carry its name.
 func option[T any](name string, set func(*config.Config, T) error, value T) Option {

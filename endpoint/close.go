@@ -296,7 +296,7 @@ func (e *Endpoint) finish() {
 	e.log.Info("disconnected", "reason", e.life.ended)
 	close(e.done)
 	e.group.Fed()
-	e.worker.ref.Tell(Ended{e})
+	e.worker.ref.Tell(Ended{e, e.finalStats()})
 	e.ref.Stop()
 }
 

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/tagwire/tagwire/lane"
@@ -15,7 +16,7 @@ func (t *Traffic) add(bytes int) {
 	t.Bytes += uint64(bytes)
 }
 
-// Stats is a snapshot of an endpoint's counters.
+// Stats is a snapshot of the counters of an endpoint, or of their totals for a worker.
 type Stats struct {
 	// Sent and Received count by scheme. A receiver cannot tell whether its
 	// sender staged, and counts every put as Put.
@@ -34,7 +35,7 @@ type Stats struct {
 	// FramesReplayed what had to be sent again.
 	Failovers, FramesReplayed uint64
 
-	Lanes []LaneStats // in the order of Endpoint.Lanes
+	Lanes []LaneStats // in the order of Endpoint.Lanes; for a worker, totals by position
 }
 
 // LaneStats are the counters of one lane.
@@ -51,17 +52,7 @@ type counters struct {
 func (e *Endpoint) Stats() Stats {
 	var s Stats
 	var lanes []*lane.Lane
-	e.ask(func() {
-		c := &e.counters
-		s = Stats{
-			Sent: byScheme(c.sent[:]), Received: byScheme(c.received[:]),
-			CreditStalls: c.creditStalls, AnnounceStalls: c.announceStalls, RegistrationsRefused: c.registrationsRefused,
-		}
-		if e.failover != nil {
-			s.Failovers, s.FramesReplayed = e.failover.Failovers, e.failover.Replayed
-		}
-		lanes = append(lanes, e.lanes...)
-	})
+	e.ask(func() { s, lanes = e.ownStats(), slices.Clone(e.lanes) })
 	for i := range e.origins {
 		o := &e.origins[i]
 		o.matcher.mu.Lock()
@@ -70,7 +61,6 @@ func (e *Endpoint) Stats() Stats {
 	}
 
 	var reports sync.WaitGroup
-	s.Lanes = make([]LaneStats, len(lanes))
 	for i, l := range lanes {
 		if l != nil {
 			reports.Add(1)
@@ -82,6 +72,46 @@ func (e *Endpoint) Stats() Stats {
 	}
 	reports.Wait()
 	return s
+}
+
+// ownStats returns the counters that belong to the endpoint's turn.
+func (e *Endpoint) ownStats() Stats {
+	c := &e.counters
+	s := Stats{
+		Sent: byScheme(c.sent[:]), Received: byScheme(c.received[:]),
+		CreditStalls: c.creditStalls, AnnounceStalls: c.announceStalls, RegistrationsRefused: c.registrationsRefused,
+		Lanes: make([]LaneStats, len(e.lanes)),
+	}
+	if e.failover != nil {
+		s.Failovers, s.FramesReplayed = e.failover.Failovers, e.failover.Replayed
+	}
+	return s
+}
+
+// finalStats is Stats under the turn, once the lanes have stopped. It leaves out
+// the messages that are kept, which the worker goes on counting.
+func (e *Endpoint) finalStats() Stats {
+	s := e.ownStats()
+	for i, l := range e.lanes {
+		if l != nil {
+			s.Lanes[i] = l.FinalCounters()
+		}
+	}
+	return s
+}
+
+// UnexpectedBytes returns the memory of all accepted peers' unmatched messages,
+// those of peers that have ended included.
+func (w *Worker) UnexpectedBytes() (bytes int) {
+	for i := range w.matchers {
+		m := &w.matchers[i]
+		m.mu.Lock()
+		for link := m.origins.Front(); link != nil; link = link.Next() {
+			bytes += link.Item.window.Held()
+		}
+		m.unlock()
+	}
+	return bytes
 }
 
 func byScheme(traffic []Traffic) map[proto.Scheme]Traffic {

@@ -67,7 +67,10 @@ func (w *Worker) Close() {
 }
 
 // Ended tells the worker's actor that an endpoint has ended.
-type Ended struct{ Endpoint *Endpoint }
+type Ended struct {
+	Endpoint *Endpoint
+	Stats    Stats // final
+}
 
 // Spawn starts an endpoint, which takes over the session. Nothing from its peer
 // matches until Accept. The caller holds the turn of the worker's actor.

@@ -12,7 +12,9 @@ import (
 
 // family is the worker's endpoints.
 type family struct {
-	live    map[*endpoint.Endpoint]struct{}
+	live    map[*endpoint.Endpoint]int // each one's serial number
+	born    int
+	ended   endpoint.Stats // the totals of those that are no longer live
 	closing bool
 	results []error // of the endpoints that ended while it was
 }
@@ -49,14 +51,18 @@ func (a *workerActor) Receive(ctx actor.Context) {
 		}
 		e, err := w.shared.Spawn(m.session)
 		if err == nil {
-			f.live[e] = struct{}{}
+			f.born++
+			f.live[e] = f.born
 		}
 		m.result <- adopted{e, err}
 	case endpoint.Ended:
 		delete(f.live, m.Endpoint)
+		addStats(&f.ended, m.Stats)
 		if f.closing {
 			f.results = append(f.results, w.shared.Result(m.Endpoint))
 		}
+	case census:
+		m.Undelivered()
 	case shutdown:
 		f.closing = true
 		for e := range f.live {

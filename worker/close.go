@@ -48,7 +48,7 @@ func (w *Worker) Shutdown(ctx context.Context) error {
 		handlers := w.shared.AwaitHandlers(ctx)
 		w.shared.Close()
 		w.pool.Close()
-		end.result = errors.Join(end.result, handlers, w.memory.Close(), w.connector.Close())
+		end.result = errors.Join(end.result, handlers, w.memory.Close(), w.connector.Close(), w.stopMetrics())
 		close(end.done)
 	})
 	return end.result

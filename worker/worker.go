@@ -6,6 +6,8 @@ package worker
 import (
 	"fmt"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/endpoint"
 	"github.com/tagwire/tagwire/hwio"
@@ -27,6 +29,8 @@ type Worker struct {
 	ref       *actors.Ref
 	memory    *memh.Table
 	shared    *endpoint.Worker
+
+	metrics metric.Registration // nil without a meter provider
 
 	listeners listeners
 	dialled   sharedDials
@@ -59,9 +63,13 @@ func New(cfg *config.Config) (*Worker, error) {
 	w.memory = memh.NewTable(connector.Domains())
 	w.shared = endpoint.NewWorker(cfg, w.pool, w.ref, w.memory)
 	w.receiver = w.shared.Receiver()
-	w.family.live = make(map[*endpoint.Endpoint]struct{})
+	w.family.live = make(map[*endpoint.Endpoint]int)
 	w.ending.stopped, w.ending.done = make(chan struct{}), make(chan struct{})
 	w.ref.Spawn(nil, (*workerActor)(w))
+	if err := w.startMetrics(); err != nil {
+		_ = w.Close() // err is the one to report
+		return nil, fmt.Errorf("tagwire: WithMeterProvider: %w", err)
+	}
 	return w, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -37,7 +39,8 @@ type Config struct {
 	Threshold  int // bytes from which rendezvous is used; negative means by cost
 	ForceFlush bool
 
-	Logger *slog.Logger // never nil
+	Logger *slog.Logger         // never nil
+	Meters metric.MeterProvider // nil means none
 
 	// Resolve looks up a host's addresses, for tests. Nil means the system's resolver.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)

@@ -1,0 +1,77 @@
+package worker
+
+import (
+	"maps"
+
+	"github.com/tagwire/tagwire/endpoint"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// census asks the worker's actor, even after its end, who it has and has had.
+type census struct {
+	family *family
+	result chan<- population
+}
+
+type population struct {
+	live  map[*endpoint.Endpoint]int
+	ended endpoint.Stats
+}
+
+func (c census) Undelivered() {
+	p := population{live: maps.Clone(c.family.live)}
+	addStats(&p.ended, c.family.ended)
+	c.result <- p
+}
+
+// Stats returns the totals of every endpoint that the worker has or has had. It
+// works after the worker's end too.
+func (w *Worker) Stats() endpoint.Stats {
+	return w.survey(func(*endpoint.Endpoint, int, endpoint.Stats) {})
+}
+
+// survey is Stats, and also shows each live endpoint's serial number and share.
+func (w *Worker) survey(each func(e *endpoint.Endpoint, serial int, s endpoint.Stats)) endpoint.Stats {
+	result := make(chan population, 1)
+	w.ref.Tell(census{&w.family, result})
+	p := <-result
+	total := p.ended
+	for e, serial := range p.live {
+		s := e.Stats()
+		each(e, serial, s)
+		addStats(&total, s)
+	}
+	total.UnexpectedBytes = w.shared.UnexpectedBytes()
+	return total
+}
+
+// addStats adds the counters of s to total, which then shares nothing with s.
+func addStats(total *endpoint.Stats, s endpoint.Stats) {
+	total.Sent, total.Received = addTraffic(total.Sent, s.Sent), addTraffic(total.Received, s.Received)
+	total.CreditStalls += s.CreditStalls
+	total.AnnounceStalls += s.AnnounceStalls
+	total.RegistrationsRefused += s.RegistrationsRefused
+	total.Failovers += s.Failovers
+	total.FramesReplayed += s.FramesReplayed
+	for i, l := range s.Lanes {
+		if i == len(total.Lanes) {
+			total.Lanes = append(total.Lanes, endpoint.LaneStats{})
+		}
+		t := &total.Lanes[i]
+		t.FramesSent += l.FramesSent
+		t.FramesReceived += l.FramesReceived
+		t.BytesSent += l.BytesSent
+		t.BytesReceived += l.BytesReceived
+	}
+}
+
+func addTraffic(total, more map[proto.Scheme]endpoint.Traffic) map[proto.Scheme]endpoint.Traffic {
+	if total == nil {
+		total = make(map[proto.Scheme]endpoint.Traffic)
+	}
+	for scheme, t := range more {
+		sum := total[scheme]
+		total[scheme] = endpoint.Traffic{Messages: sum.Messages + t.Messages, Bytes: sum.Bytes + t.Bytes}
+	}
+	return total
+}
