@@ -33,7 +33,7 @@ func TestAReceivePostedBeforeOrAfterTheSend(t *testing.T) {
 }
 
 func TestAMaskTakesTheOldestMessageThatMatches(t *testing.T) {
-	eachLink(t, func(t *testing.T, l *link) {
+	eachLink(t, func(_ *testing.T, l *link) {
 		const top = 1 << 63
 		sends := []future{l.send(0x1a, small), l.send(0x2a, large), l.send(0x2b, small), l.send(0x1b, large), l.arrive(top|1, 0)}
 		l.expect(tagwire.Match{Tag: 0x20, Mask: 0xf0}, 0x2a, large)

@@ -130,7 +130,7 @@ func TestFramesKeepTheirBoundaries(t *testing.T) {
 }
 
 func TestEveryFormOfSendKeepsTheOrderItWasStartedIn(t *testing.T) {
-	eachLink(t, func(t *testing.T, l *link) {
+	eachLink(t, func(_ *testing.T, l *link) {
 		starts := []func(tag uint64, data []byte) future{
 			func(tag uint64, data []byte) future { return l.to.SendAsync(l.ctx, tag, data) },
 			func(tag uint64, data []byte) future { return l.to.SendSyncAsync(l.ctx, tag, data) },
