@@ -34,11 +34,15 @@ func sharedMemory(t *testing.T) tap.Options {
 	return tap.Options{Inner: "shm"}
 }
 
-// fabrics lists every transport, and both sorts of software RDMA.
+// fabrics lists every transport, and both sorts of software RDMA where its
+// carrier is among them.
 func fabrics() map[string]tap.Options {
-	all := map[string]tap.Options{"rdma-flush": rdmaFlush, "rdma-signal": rdmaSignal}
+	all := make(map[string]tap.Options)
 	for _, name := range rig.Transports() {
 		all[name] = tap.Options{Inner: name}
+		if name == tcp.Inner {
+			all["rdma-flush"], all["rdma-signal"] = rdmaFlush, rdmaSignal
+		}
 	}
 	return all
 }

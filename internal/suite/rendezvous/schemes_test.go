@@ -82,6 +82,7 @@ func TestEverySchemeOnOneToFourLanesDoesWhatTheTableSays(t *testing.T) {
 				sweep(t, fabric, scheme, 2, tagwire.WithDedicatedProgress())
 			})
 		}
+		t.Run("eager", func(t *testing.T) { sweep(t, fabric, tagwire.SchemeEager, 1) })
 		for _, scheme := range []tagwire.Scheme{tagwire.SchemePut, tagwire.SchemeStaged} {
 			t.Run(scheme.String()+"/flush", func(t *testing.T) { sweep(t, fabric, scheme, 3, tagwire.WithForcedFlush()) })
 		}

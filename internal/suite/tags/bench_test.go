@@ -13,7 +13,7 @@ import (
 // BenchmarkExactMatch sends and receives one message in one goroutine, behind a
 // backlog of other tags.
 func BenchmarkExactMatch(b *testing.B) {
-	for _, c := range []struct{ posted, waiting uint64 }{{0, 0}, {100_000, 0}, {0, 100_000}} {
+	for _, c := range []struct{ posted, waiting uint64 }{{0, 0}, {100, 0}, {100_000, 0}, {0, 100}, {0, 100_000}} {
 		b.Run(fmt.Sprintf("posted=%d/waiting=%d", c.posted, c.waiting), func(b *testing.B) {
 			w := rig.Setup{Transport: rig.Transports()[0]}.Worker(b, tagwire.WithUnexpectedLimit(64<<20))
 			to, from := rig.Connect(b, w, w)

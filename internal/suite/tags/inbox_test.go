@@ -58,10 +58,7 @@ func drain(messages iter.Seq2[tagwire.Message, error]) (tags []uint64, err error
 }
 
 func TestAFloodArrivesInOrder(t *testing.T) {
-	count := uint64(20_000) // more than the credit that a peer can have
-	if testing.Short() {
-		count = 2000
-	}
+	const count uint64 = 4000 // several times the credit that the peer can have
 	sizeOf := func(tag uint64) int {
 		if tag%1000 == 999 {
 			return large
@@ -69,7 +66,7 @@ func TestAFloodArrivesInOrder(t *testing.T) {
 		return int(tag % 100)
 	}
 	eachReader(t, func(t *testing.T, s rig.Setup, read reader) {
-		l := newLink(t, s)
+		l := newLink(t, s, tagwire.WithUnexpectedLimit(512<<10))
 		sends := make([]future, count)
 		for tag := range count {
 			sends[tag] = l.send(tag, sizeOf(tag))
