@@ -36,7 +36,7 @@ func (e *Endpoint) SendActive(ctx context.Context, id uint32, header, data []byt
 }
 
 // SendActiveAsync starts a SendActive, and borrows data until the future resolves.
-// It blocks only when SendAsync would.
+// It blocks and batches as SendAsync does.
 func (e *Endpoint) SendActiveAsync(ctx context.Context, id uint32, header, data []byte) actors.Future[Info] {
 	if err := e.awaitRoom(ctx); err != nil {
 		return failed(err)
@@ -50,9 +50,19 @@ func (e *Endpoint) SendActiveAsync(ctx context.Context, id uint32, header, data 
 	op := e.pooledOp(f, proto.NoCall, data)
 	op.address(id, 0, header)
 	op.promise.Watch(ctx, &e.watcher)
-	e.start(op, false)
+	e.startAsync(op)
 	e.cq.Leave()
 	return f
+}
+
+// startAsync starts a request whose sender does not wait, so that on a socket a
+// burst of them shares a system call.
+func (e *Endpoint) startAsync(op *sendOp) {
+	burst := e.bursts && e.lanes[0].InBurst()
+	e.start(op, burst)
+	if e.bursts && !burst {
+		e.lanes[0].PostedAsync()
+	}
 }
 
 // sendAs sends data as something other than a tagged message, and waits. Shape

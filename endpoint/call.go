@@ -26,8 +26,8 @@ func (e *Endpoint) Call(ctx context.Context, id uint32, header, data []byte) ([]
 	return reply, err
 }
 
-// CallAsync starts a Call, and borrows data until the future resolves. It blocks,
-// under ctx, only when 65,536 sends and calls are pending on the endpoint.
+// CallAsync starts a Call, and borrows data until the future resolves. It blocks
+// and batches as SendAsync does, and is pending until its reply.
 func (e *Endpoint) CallAsync(ctx context.Context, id uint32, header, data []byte) actors.Future[[]byte] {
 	f := actors.NewFuture[[]byte]()
 	if err := e.awaitRoom(ctx); err != nil {
@@ -37,7 +37,7 @@ func (e *Endpoint) CallAsync(ctx context.Context, id uint32, header, data []byte
 	c.allocates, c.yieldsReply = true, true
 	c.reply.Bind(f, e.group, c)
 	c.reply.Watch(ctx, &e.watcher)
-	e.ref.Tell(c)
+	c.startAsync()
 	return f
 }
 
@@ -60,7 +60,7 @@ func (e *Endpoint) CallIntoAsync(ctx context.Context, id uint32, header, data, b
 	c.target = e.memory.Hold(buf)
 	c.info.Bind(f, e.group, c)
 	c.info.Watch(ctx, &e.watcher)
-	e.ref.Tell(c)
+	c.startAsync()
 	return f
 }
 
@@ -124,7 +124,20 @@ func (c *call) await(ctx context.Context) (Info, []byte, error) {
 	return info, data, err
 }
 
-func (c *call) run() {
+func (c *call) startAsync() {
+	e := c.request.ep
+	if !e.cq.Enter() {
+		e.ref.Tell(c)
+		return
+	}
+	e.startAsync(c.open())
+	e.cq.Leave()
+}
+
+func (c *call) run() { c.request.ep.start(c.open(), false) }
+
+// open numbers the call, and returns its request.
+func (c *call) open() *sendOp {
 	e := c.request.ep
 	if e.calls.open == nil {
 		e.calls.open = make(map[uint64]*call)
@@ -132,7 +145,7 @@ func (c *call) run() {
 	e.calls.last++
 	c.request.tag, c.sending = e.calls.last, true
 	e.calls.open[e.calls.last] = c
-	e.start(&c.request, false)
+	return &c.request
 }
 
 // Undelivered fails a call that reached the endpoint after its end.

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/fifo"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto"
 )
@@ -31,6 +32,7 @@ type Request struct {
 	Len    int // of the payload, which may still be with the sender
 	From   *Endpoint
 
+	link    fifo.Link[*Request] // in runners.ready
 	handler Handler
 	number  uint64 // of the call, or proto.NoCall
 	ctx     callContext

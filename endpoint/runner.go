@@ -7,27 +7,104 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/fifo"
 	"github.com/tagwire/tagwire/proto"
 )
 
-// A runner is a goroutine that runs handlers. Starting one costs more than a whole
-// small call, so when its peer has nothing more, one runner lingers: it polls for
-// a moment, like any waiter, and takes the next request from whoever sends it.
+// A runner is a goroutine that runs handlers, one after another. Starting one costs
+// more than a whole small call, so:
+//
+//   - While requests are ready, just one new runner is on its way. Quick handlers
+//     are served before it starts, and if they block, it summons the next.
+//   - With none ready, one runner lingers. It polls for a moment, like any waiter,
+//     and takes the next request from whichever peer sends it.
+type runners struct {
+	ready    fifo.Queue[*Request]
+	count    int
+	summoned bool // one has yet to look at ready
+
+	lingers bool
+	idle    actors.Promise[*Request] // of the one that does
+
+	subscribed bool          // from the first request on, as an Inbox is
+	drained    chan struct{} // closed, if not nil, by the last runner
+}
 
 var lingerings actors.Recycler[*Request]
 
-// run is the body of a runner.
-func (s *server) run(r *Request) {
-	defer func() {
-		if r != nil { // its handler has ended the goroutine
-			r = s.finish(r, false)
-		}
-		s.exit(r)
-	}()
-	for r != nil {
-		r.serve(s)
-		r = s.finish(r, true)
+// staff sees that the ready requests get runners, and reports whether it has
+// summoned one. The lock is held.
+func (s *server) staff() (summoned bool) {
+	rs := &s.runners
+	if rs.lingers && rs.ready.Len() > 0 {
+		rs.lingers = false
+		rs.idle.Resolve(rs.ready.Pop(), nil)
 	}
+	if rs.summoned || rs.ready.Len() == 0 {
+		return false
+	}
+	if !rs.subscribed {
+		rs.subscribed = true
+		s.group.Subscribe()
+	}
+	rs.summoned = true
+	rs.count++
+	go s.run()
+	return true
+}
+
+// run is the body of a runner.
+func (s *server) run() {
+	m, rs := s.matcher, &s.runners
+	var r *Request
+	defer func() {
+		m.mu.Lock()
+		defer m.unlock()
+		if r != nil { // its handler has ended the goroutine
+			s.finish(r)
+			s.staff()
+		}
+		if rs.count--; rs.count == 0 && rs.drained != nil {
+			close(rs.drained)
+			rs.drained = nil
+		}
+	}()
+
+	m.mu.Lock()
+	rs.summoned = false
+	for r = s.take(); r != nil; r = s.take() {
+		r.serve(s)
+		m.mu.Lock()
+		s.finish(r)
+	}
+}
+
+// take returns a runner's next request, or nil. It releases the lock.
+func (s *server) take() (r *Request) {
+	m, rs := s.matcher, &s.runners
+	if rs.ready.Len() > 0 {
+		r = rs.ready.Pop()
+		s.staff()
+	}
+	if r != nil || rs.lingers || m.closed != nil {
+		m.unlock()
+		return r
+	}
+	f := lingerings.Get()
+	rs.idle.Bind(f, s.group, nil)
+	rs.lingers = true
+	m.unlock()
+
+	if !actors.Linger(f) {
+		m.mu.Lock()
+		if !actors.Resolved(f) {
+			rs.lingers = false
+			rs.idle.Resolve(nil, nil)
+		}
+		m.unlock()
+	}
+	r, _ = lingerings.Await(context.Background(), f)
+	return r
 }
 
 // serve runs the handler, and contains whatever it does.
@@ -55,59 +132,14 @@ func (r *Request) serve(s *server) {
 	returned = true
 }
 
-// finish frees r's place, and returns the runner's next request, or nil.
-func (s *server) finish(r *Request, linger bool) *Request {
-	m, e := s.matcher, r.From
-	m.mu.Lock()
-	e.service.running--
-	if r.IsCall() {
-		delete(e.service.calls, r.number)
-		if m.closedFor(&e.origins[proto.Requests]) != nil {
-			m.tell(e, reconsider{})
-		}
-	}
-	if next := s.next(e); next != nil || !linger || s.lingers || m.closed != nil {
-		m.unlock()
-		return next
-	}
-	f := lingerings.Get()
-	s.idle.Bind(f, s.group, nil)
-	s.lingers = true
-	m.unlock()
-
-	if !actors.Linger(f) {
-		m.mu.Lock()
-		if !actors.Resolved(f) {
-			s.lingers = false
-			s.idle.Resolve(nil, nil)
-		}
-		m.unlock()
-	}
-	next, _ := lingerings.Await(context.Background(), f)
-	return next
-}
-
-// exit ends a runner. If it has a request left, another takes its place.
-func (s *server) exit(left *Request) {
-	if left != nil {
-		go s.run(left)
-		return
-	}
-	s.matcher.mu.Lock()
-	defer s.matcher.unlock()
-	if s.runners--; s.runners == 0 && s.drained != nil {
-		close(s.drained)
-		s.drained = nil
-	}
-}
-
 // AwaitHandlers ends the context of active messages, and waits until ctx ends for
 // the handlers to return. The endpoints have all ended.
 func (w *Worker) AwaitHandlers(ctx context.Context) error {
 	s, drained := &w.server, make(chan struct{})
 	s.stop(errWorkerClosed)
 	s.matcher.mu.Lock()
-	if s.drained = drained; s.runners == 0 {
+	if s.runners.drained = drained; s.runners.count == 0 {
+		s.runners.drained = nil
 		close(drained)
 	}
 	s.matcher.unlock()

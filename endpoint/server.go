@@ -23,10 +23,7 @@ type server struct {
 	stop    context.CancelCauseFunc
 
 	handlers map[uint32]Handler
-	runners  int
-	idle     actors.Promise[*Request] // of the runner that lingers
-	lingers  bool
-	drained  chan struct{} // closed, if not nil, by the last runner
+	runners  runners
 }
 
 // service is one peer's standing with the server.
@@ -96,16 +93,30 @@ func (s *server) accept(e *Endpoint) {
 
 // dispatch starts the handlers that may start. The lock is held.
 func (s *server) dispatch(e *Endpoint) {
-	for r := s.next(e); r != nil; r = s.next(e) {
-		if s.lingers {
-			s.lingers = false
-			s.idle.Resolve(r, nil)
-			continue
-		}
-		s.runners++
-		go s.run(r)
+	s.admit(e)
+	if s.staff() {
 		e.group.Fed()
 	}
+}
+
+func (s *server) admit(e *Endpoint) {
+	for r := s.next(e); r != nil; r = s.next(e) {
+		r.link.Item = r
+		s.runners.ready.Push(&r.link)
+	}
+}
+
+// finish gives r's place to its peer's next request. The lock is held.
+func (s *server) finish(r *Request) {
+	m, e := s.matcher, r.From
+	e.service.running--
+	if r.IsCall() {
+		delete(e.service.calls, r.number)
+		if m.closedFor(&e.origins[proto.Requests]) != nil {
+			m.tell(e, reconsider{})
+		}
+	}
+	s.admit(e)
 }
 
 // next takes e's oldest request, if it may start. The lock is held.

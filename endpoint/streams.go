@@ -193,7 +193,9 @@ func (m endStream) run() {
 	if !s.live() {
 		return
 	}
-	e.postSwitch(proto.KindEnd, uint64(s.id), m.both)
+	op := e.pooledOp(e.sends.futures.New(), 0, nil) // which nobody waits for
+	s.shape(op, proto.KindEnd, m.both)
+	e.start(op, false)
 	if m.both {
 		s.forget()
 	}

@@ -60,10 +60,7 @@ func (s *Stream) write(p []byte) (n int, err error) {
 		}
 		chunk, ctx := p[n:][:min(len(p)-n, left, s.ep.streams.chunk)], out.deadline.context()
 		s.mu.Unlock()
-		err = s.ep.sendAs(ctx, chunk, func(op *sendOp) {
-			op.space = proto.Replies // whose flow needs no credit
-			op.frame = hwio.Header{Kind: proto.KindBytes, Code: proto.Switch(len(chunk) == left), A: uint64(s.id)}
-		})
+		err = s.ep.sendAs(ctx, chunk, func(op *sendOp) { s.shape(op, proto.KindBytes, len(chunk) == left) })
 		s.mu.Lock()
 		if err == nil {
 			out.credit.Spend(len(chunk))
@@ -72,6 +69,12 @@ func (s *Stream) write(p []byte) (n int, err error) {
 			}
 		}
 	}
+}
+
+// shape makes op a frame of the stream's. It joins the flow of replies, which needs
+// no credit but keeps behind earlier puts.
+func (s *Stream) shape(op *sendOp, kind uint8, on bool) {
+	op.space, op.frame = proto.Replies, hwio.Header{Kind: kind, Code: proto.Switch(on), A: uint64(s.id)}
 }
 
 // interrupt fails every Write with err, the one in progress too.

@@ -1,0 +1,169 @@
+package calls
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig"
+)
+
+// got is what a handler saw.
+type got struct {
+	header, data []byte
+	from         *tagwire.Endpoint
+	err          error
+}
+
+// recorder receives each payload into a buffer of its own.
+func recorder(seen chan<- got) tagwire.Handler {
+	return func(_ context.Context, r *tagwire.Request) error {
+		g := got{header: append([]byte{}, r.Header...), data: make([]byte, r.Len), from: r.From}
+		g.err = r.Recv(g.data)
+		seen <- g
+		return nil
+	}
+}
+
+func TestHandlerGetsHeaderAndPayload(t *testing.T) {
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		seen := make(chan got, 2)
+		f := newFixture(t, s, recorder(seen))
+		for _, headerSize := range []int{0, 20, 21, tagwire.MaxHeader} {
+			for _, size := range sizes {
+				header, data := rig.Pattern(1, headerSize), rig.Pattern(2, size)
+				require.NoError(t, f.ep.SendActive(f.ctx, testID, header, data))
+				info, err := f.ep.SendActiveAsync(f.ctx, testID, header, data).Wait()
+				require.NoError(t, err)
+				require.Equal(t, size, info.Len)
+				for range 2 {
+					g := next(f.ctx, t, seen)
+					require.NoError(t, g.err)
+					require.Same(t, f.back, g.from)
+					rig.SameBytes(t, header, g.header)
+					rig.SameBytes(t, data, g.data)
+				}
+			}
+		}
+	})
+}
+
+func TestHandlerDecidesWhereALargePayloadGoes(t *testing.T) {
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		f, results := newFixture(t, s, nil), make(chan error, 2)
+		region, err := f.server.Alloc(2*large, tagwire.Local)
+		require.NoError(t, err)
+		require.NoError(t, f.server.Handle(testID, func(_ context.Context, r *tagwire.Request) error {
+			switch string(r.Header) {
+			case "place":
+				results <- r.RecvRegion(region, large)
+				results <- r.Recv(make([]byte, large))
+			case "short":
+				results <- r.Recv(make([]byte, 1))
+			case "decline":
+				return errors.New("no room")
+			case "panic":
+				panic("oops")
+			}
+			return nil
+		}))
+		data := rig.Pattern(1, large)
+		send := func(header string) error { return f.ep.SendActive(f.ctx, testID, []byte(header), data) }
+
+		require.NoError(t, send("place"))
+		require.NoError(t, next(f.ctx, t, results))
+		require.ErrorContains(t, next(f.ctx, t, results), "already been received")
+		rig.SameBytes(t, data, region.Bytes()[large:])
+		require.NoError(t, send("ignore"))
+		require.NoError(t, send("short"))
+		require.ErrorIs(t, next(f.ctx, t, results), tagwire.ErrTruncated)
+
+		var declined *tagwire.DeclinedError
+		require.ErrorAs(t, send("decline"), &declined)
+		require.Equal(t, "no room", declined.Reason)
+		require.ErrorAs(t, send("panic"), &declined)
+		require.Equal(t, "the handler panicked", declined.Reason)
+		f.stillWorks(t)
+	})
+}
+
+func TestUnknownIDIsAnErrorUntilItHasAHandler(t *testing.T) {
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		f := newFixture(t, s, nil)
+		for _, size := range sizes {
+			data := make([]byte, size)
+			first, known, last := f.ep.SendActiveAsync(f.ctx, 77, nil, data), f.ep.CallAsync(f.ctx, echoID, nil, data), f.ep.CallAsync(f.ctx, 77, nil, data)
+			require.ErrorIs(t, tagwire.WaitAll(first), tagwire.ErrNoHandler)
+			require.NoError(t, tagwire.WaitAll(known))
+			require.ErrorIs(t, tagwire.WaitAll(last), tagwire.ErrNoHandler)
+		}
+		require.ErrorContains(t, f.ep.SendActive(f.ctx, 77, nil, nil), "id 77")
+		require.NoError(t, f.server.Handle(77, echo))
+		_, err := f.ep.Call(f.ctx, 77, nil, nil)
+		require.NoError(t, err)
+	})
+}
+
+func TestLimitOfOneKeepsOrder(t *testing.T) {
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		const count = 3000
+		seen := make(chan got, count)
+		f := newFixture(t, s, recorder(seen), tagwire.WithHandlerLimit(1))
+		big, futures := make([]byte, large), make([]tagwire.Future[tagwire.Info], count)
+		for i := range futures {
+			data := big[:8]
+			if i%500 == 0 {
+				data = big
+			}
+			futures[i] = f.ep.SendActiveAsync(f.ctx, testID, binary.BigEndian.AppendUint16(nil, uint16(i)), data)
+		}
+		require.NoError(t, tagwire.WaitAll(futures...))
+		for i := range count {
+			require.EqualValues(t, i, binary.BigEndian.Uint16(next(f.ctx, t, seen).header))
+		}
+	})
+}
+
+func TestWhatWasSentRunsAfterAcceptEvenIfThePeerHasClosed(t *testing.T) {
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		ctx, server, seen := rig.Context(t), s.Worker(t, tagwire.WithHandlerLimit(2)), make(chan got, 100)
+		require.NoError(t, server.Handle(testID, recorder(seen)))
+		ln, err := server.Listen("127.0.0.1:0")
+		require.NoError(t, err)
+		ep, err := s.Worker(t).Dial(ctx, ln.Addr().String())
+		require.NoError(t, err)
+		for range cap(seen) {
+			require.NoError(t, ep.SendActive(ctx, testID, nil, []byte("early")))
+		}
+		require.NoError(t, ep.Shutdown(ctx))
+		require.Empty(t, seen)
+
+		back, err := ln.Accept(ctx)
+		require.NoError(t, err)
+		for range cap(seen) {
+			require.Equal(t, "early", string(next(ctx, t, seen).data))
+		}
+		require.Zero(t, back.Stats().UnexpectedBytes)
+	})
+}
+
+func TestCancelledLargeMessageIsNeverReceived(t *testing.T) {
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		h, seen := newHeld(), make(chan got, 1)
+		f := newFixture(t, s, func(ctx context.Context, r *tagwire.Request) error {
+			h.started <- ctx
+			<-h.release
+			return recorder(seen)(ctx, r)
+		})
+		send := f.ep.SendActiveAsync(f.ctx, testID, nil, make([]byte, large))
+		next(f.ctx, t, h.started)
+		send.Cancel()
+		require.ErrorIs(t, tagwire.WaitAll(send), context.Canceled)
+		close(h.release)
+		require.ErrorIs(t, next(f.ctx, t, seen).err, tagwire.ErrWithdrawn)
+	})
+}

@@ -1,0 +1,101 @@
+package calls
+
+import (
+	"context"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig"
+)
+
+func eventually(t *testing.T, condition func() bool) {
+	t.Helper()
+	require.Eventually(t, condition, rig.Patience, time.Millisecond)
+}
+
+func TestBlockedHandlersHoldUpOnlyTheirOwnPeersRequests(t *testing.T) {
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		const limit, budget = 3, 512 << 10
+		h := newHeld()
+		f := newFixture(t, s, h.handle, tagwire.WithHandlerLimit(limit), tagwire.WithUnexpectedLimit(budget))
+		data, calls := make([]byte, 1000), make([]tagwire.Future[[]byte], 1000)
+		for i := range calls {
+			calls[i] = f.ep.CallAsync(f.ctx, testID, nil, data)
+		}
+		eventually(t, func() bool { return len(h.started) == limit && f.back.Stats().UnexpectedBytes > budget/2 })
+
+		other, _ := rig.Connect(t, s.Worker(t), f.server)
+		_, err := other.Call(f.ctx, echoID, nil, nil)
+		require.NoError(t, err)
+		require.NoError(t, f.ep.Send(f.ctx, 1, nil))
+		_, err = f.back.Recv(f.ctx, tagwire.Exact(1), nil)
+		require.NoError(t, err)
+
+		require.Len(t, h.started, limit)
+		require.LessOrEqual(t, f.back.Stats().UnexpectedBytes, budget)
+		close(h.release)
+		require.NoError(t, tagwire.WaitAll(calls...))
+		require.Zero(t, f.back.Stats().UnexpectedBytes)
+	})
+}
+
+func TestCallsPassWhenTagsHaveTakenTheWholeBudget(t *testing.T) {
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		f := newFixture(t, s, nil, tagwire.WithTotalUnexpectedLimit(512<<10), tagwire.WithCloseTimeout(time.Millisecond))
+		// The second peer's first grant is all that the budget has left.
+		other, _ := rig.Connect(t, s.Worker(t), f.server)
+		for range 2000 {
+			f.ep.SendAsync(f.ctx, 1, nil)
+			f.back.SendAsync(f.ctx, 1, nil)
+		}
+		for range 20 {
+			f.stillWorks(t)
+			_, err := other.Call(f.ctx, echoID, nil, nil)
+			require.NoError(t, err)
+		}
+	})
+}
+
+func TestIdleServerHasNoRunner(t *testing.T) {
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		newFixture(t, s, nil).stillWorks(t)
+		stacks := make([]byte, 1<<20)
+		eventually(t, func() bool { return !strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "(*server).run(") })
+	})
+}
+
+func TestNothingStaysQueuedAfterAPeerIsLost(t *testing.T) {
+	rig.Each(t, func(t *testing.T, s rig.Setup) {
+		h := newHeld()
+		defer close(h.release)
+		f := newFixture(t, s, h.handle, tagwire.WithHandlerLimit(1))
+		var calls []tagwire.Future[[]byte]
+		for _, size := range []int{8, 8, large, 8} {
+			calls = append(calls, f.ep.CallAsync(f.ctx, testID, nil, make([]byte, size)))
+		}
+		running := next(f.ctx, t, h.started)
+		eventually(t, func() bool { return f.back.Stats().UnexpectedBytes > 0 })
+
+		require.Error(t, f.ep.Shutdown(expired()))
+		for _, call := range calls {
+			_, err := call.Wait()
+			require.ErrorIs(t, err, tagwire.ErrClosed)
+			require.NotErrorIs(t, err, tagwire.ErrRetry, "it may have run")
+		}
+		next(f.ctx, t, running.Done())
+		require.ErrorIs(t, context.Cause(running), tagwire.ErrPeerLost)
+		next(f.ctx, t, f.back.Done())
+		require.Zero(t, f.back.Stats().UnexpectedBytes)
+	})
+}
+
+func expired() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
