@@ -92,16 +92,27 @@ func TestCreditGrowsAndComesBack(t *testing.T) {
 	require.Positive(t, seen["deliver return"])
 }
 
-// A receive that guesses at a backlog polls its lane, which may have gone quiet.
-func TestBacklogThenSilence(t *testing.T) {
-	eachSeed(t, 20, func(w *world) {
-		cfg := w.drawConfig()
-		cfg.Dedicated, cfg.Scheme, cfg.Threshold = false, proto.Auto, -1
-		s := w.open(w.addNode(cfg), w.addNode(cfg), w.drawMedium())
-		for range 40 {
-			scope{s.peer.node, s.peer, proto.Any()}.post(8)
-			s.send(8)
-			w.settle()
+// A receiver that has fallen behind takes messages straight from its lane, which
+// may have gone quiet since.
+func TestReceiverFallsBehind(t *testing.T) {
+	seen := eachSeed(t, 40, func(w *world) {
+		cfg, m := w.drawConfig(), w.drawMedium()
+		cfg.Dedicated, cfg.Scheme, cfg.Threshold = false, proto.Auto, 100
+		m.stream, m.capacity, w.classes = false, 1<<20, 2
+		s := w.open(w.addNode(cfg), w.addNode(cfg), m)
+		for i := range 60 {
+			post := func() { scope{s.peer.node, s.peer, proto.Match{Mask: uint64(w.IntN(8) / 7)}}.post(100) }
+			if i < 25 {
+				post()
+			}
+			s.send(w.IntN(105))
+			for i >= 25 && s.link.conns[0].move() {
+				post()
+			}
+			if w.pass(false); w.oneIn(8) {
+				w.settle()
+			}
 		}
 	})
+	require.Positive(t, seen["skip eager"])
 }

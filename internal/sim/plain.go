@@ -1,0 +1,37 @@
+package sim
+
+import "github.com/tagwire/tagwire/hwio"
+
+// The short cuts that shared memory has for a plain frame. A stream declines them.
+
+func (c *conn) PostPlain(kind uint8, a uint64, payload []byte) bool {
+	if c.link.stream || c.refused != nil || !c.hasRoom(len(payload)) || c.peer.out.ended != nil || c.world.oneIn(4) {
+		return false
+	}
+	taken, _ := c.Post([]hwio.Frame{{Header: hwio.Header{Kind: kind, A: a}, Payload: payload}}) // it has room, and a peer
+	return taken == 1
+}
+
+func (c *conn) PeekPlain(kind uint8, _ int) (a uint64, payload []byte) {
+	c.requireOpen()
+	in := &c.peer.out
+	if c.link.stream || c.armed != 0 || in.read == in.arrived {
+		return 0, nil
+	}
+	f := in.frames[0]
+	if f.end > in.arrived || f.Header != (hwio.Header{Kind: kind, A: f.Header.A}) {
+		return 0, nil
+	}
+	return f.Header.A, f.Payload
+}
+
+func (c *conn) SkipPlain(size int) {
+	in := &c.peer.out
+	f := in.frames[0]
+	c.require(size == len(f.Payload), "skipped another size than was peeked")
+	c.noteFrame("skip ", f.Header, size)
+	c.world.messageOf(f.Header.A).arrived = true
+	scribble(f.Payload)
+	in.frames, in.read = in.frames[1:], f.end
+	c.peer.ring(hwio.Writable)
+}
