@@ -29,7 +29,7 @@ func (e *Endpoint) onRemoteMemory(h hwio.Header, payload []byte) error {
 	case proto.KindLeased:
 		return e.initiator.onLeased(h, payload)
 	}
-	e.initiator.leases.dropNumber(h.A)
+	e.initiator.leases.drop(h.A)
 	return nil
 }
 

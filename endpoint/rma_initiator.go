@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -11,17 +10,14 @@ import (
 	"github.com/tagwire/tagwire/proto"
 )
 
+// With gatherFrom requests unanswered, an async operation of at most gatherBytes
+// waits for the next answer, so that a run of them shares frames.
 const (
-	// With gatherFrom requests unanswered, an async operation of at most gatherBytes
-	// waits for the next answer, so that a run of them shares frames.
 	gatherFrom  = 16
 	gatherBytes = 4 << 10
-	// runsPerPass bounds the work of one pass, so that other actors get their turn.
-	runsPerPass = 4096
 )
 
-// initiator starts this side's operations on the peer's memory, in order, and
-// resolves them.
+// initiator starts this side's operations on the peer's memory, and resolves them.
 type initiator struct {
 	ep *Endpoint
 
@@ -35,15 +31,13 @@ type initiator struct {
 	leases     leases
 
 	// The endpoint's turn owns the rest.
-	live      fifo.Queue[*remoteOp] // started and not retired
-	queue     fifo.Queue[*remoteOp] // have spans that are in no run yet
-	ahead     fifo.Queue[*remoteOp] // writes that a message could still overtake
-	current   run                   // being cut into pieces, if it has an op
-	again     []run                 // a direct route failed them; they go before the queue
-	requests  requests
-	copies    copies
-	onDevice  int  // RDMA pieces; at most maxOnDevice
-	scheduled bool // a pass is due in this turn
+	live        fifo.Queue[*remoteOp] // started and not retired
+	ahead       fifo.Queue[*remoteOp] // writes that a message could still overtake
+	brief, bulk track
+	requests    requests
+	copies      copies
+	onDevice    int  // RDMA pieces; at most maxOnDevice
+	scheduled   bool // a pass is due in this turn
 }
 
 func (in *initiator) init(e *Endpoint) {
@@ -81,7 +75,7 @@ func (in *initiator) start(op *remoteOp) {
 		return
 	}
 	op.issuing = 1
-	in.queue.Push(&op.inQueue)
+	in.trackFor(op).queue.Push(&op.inQueue)
 	if op.verb != proto.VerbGet {
 		op.number = in.ep.barrier.raise()
 		in.ahead.Push(&op.inAhead)
@@ -89,87 +83,6 @@ func (in *initiator) start(op *remoteOp) {
 	if op.blocking || op.bytes > gatherBytes || in.requests.unanswered() < gatherFrom {
 		in.schedule()
 	}
-}
-
-// schedule arranges a pass before the turn is given up.
-func (in *initiator) schedule() {
-	if !in.scheduled && in.ep.life.ended == nil {
-		in.scheduled = true
-		in.ep.ref.Defer(in)
-	}
-}
-
-// Flush is one pass: it issues pieces until one must wait, and then lets through
-// the messages that can no longer overtake a write.
-func (in *initiator) Flush() {
-	e := in.ep
-	if e.life.ended != nil {
-		return
-	}
-	runs := 0
-	for runs < runsPerPass && (in.current.op != nil || in.takeRun()) && in.issue() {
-		runs++
-	}
-	in.submitCopies()
-	in.requests.courier.seal()
-	if in.scheduled = false; runs == runsPerPass {
-		in.schedule()
-	}
-	passed := e.barrier.raised
-	if oldest := in.ahead.Front(); oldest != nil {
-		passed = oldest.Item.number - 1
-	}
-	e.lowerBarrier(passed)
-}
-
-// takeRun sets current, if anything may go next.
-func (in *initiator) takeRun() bool {
-	if len(in.again) > 0 {
-		in.current, in.again = in.again[0], slices.Delete(in.again, 0, 1)
-		return true
-	}
-	for in.queue.Len() > 0 {
-		op := in.queue.Front().Item
-		if in.live.Front().Item.epoch < op.epoch {
-			return false
-		}
-		if s := &op.spans[op.next]; permits(op.verb, s, op.size(s)) {
-			in.current = op.nextRun()
-			op.issuing++
-		} else {
-			op.fail(op.next, op.next, func() error { return denial(op.verb, s, op.size(s)) })
-			op.next++
-		}
-		if op.next == len(op.spans) {
-			in.queue.Pop()
-			op.issuing--
-			in.settle(op)
-		}
-		if in.current.op != nil {
-			return true
-		}
-	}
-	return false
-}
-
-// issue sends one piece of the current run on its way, unless it must wait.
-func (in *initiator) issue() (issued bool) {
-	r := &in.current
-	switch l, wait := in.leaseFor(r); {
-	case wait:
-	case l == nil:
-		issued = in.request(r)
-	case l.mapping != nil:
-		issued = in.copyMapped(r, l)
-	default:
-		issued = in.startOnDevice(r, l)
-	}
-	if op := r.op; issued && len(r.data) == 0 {
-		*r = run{}
-		op.issuing--
-		in.settle(op)
-	}
-	return issued
 }
 
 // stop issues no more of op, and ends it as soon as it has its buffers back.
@@ -185,11 +98,7 @@ func (in *initiator) stop(op *remoteOp, cause error) {
 	}
 	op.cutShort = op.cutShort || op.issuing > 0 || op.flush
 	op.issuing = 0
-	in.queue.Remove(&op.inQueue)
-	in.again = slices.DeleteFunc(in.again, func(r run) bool { return r.op == op })
-	if in.current.op == op {
-		in.current = run{}
-	}
+	in.trackFor(op).remove(op)
 	in.settle(op)
 	in.schedule()
 }
@@ -233,9 +142,7 @@ func (in *initiator) retire(op *remoteOp) {
 	default:
 		op.finish(op.scattering.translate(op.failures.report()))
 	}
-	if in.queue.Len() > 0 {
-		in.schedule() // a fence may have been waiting
-	}
+	in.resume() // a fence may have been waiting
 	if in.live.Len() == 0 && in.ep.life.closing() {
 		in.ep.ref.Tell(reconsider{})
 	}
@@ -254,6 +161,7 @@ func (in *initiator) noteClosing() {
 
 // sweep fails what is left when the lanes have stopped.
 func (in *initiator) sweep(ended error) {
+	in.submitCopies() // in case a pass crashed
 	in.requests.forget()
 	for _, op := range items(&in.live) {
 		in.stop(op, ended)

@@ -154,25 +154,18 @@ func (ls *leases) refuse(key memh.Key) {
 	ls.refused[key] = struct{}{}
 }
 
-// dropNumber ends the lease with that number, if there still is one.
-func (ls *leases) dropNumber(number uint64) {
-	for _, l := range ls.all() {
+// drop ends the lease with that number, if there still is one. Its mapping lasts
+// until the copies through it have finished.
+func (ls *leases) drop(number uint64) {
+	for id, l := range ls.all() {
 		if l.number == number {
-			ls.drop(l)
+			granted := maps.Clone(ls.all())
+			delete(granted, id)
+			ls.granted.Store(&granted)
+			l.end()
 			return
 		}
 	}
-}
-
-// drop ends a lease. Its mapping lasts until the copies through it have finished.
-func (ls *leases) drop(l *lease) {
-	if l.dropped {
-		return
-	}
-	granted := maps.Clone(ls.all())
-	delete(granted, memh.IDOf(l.key))
-	ls.granted.Store(&granted)
-	l.end()
 }
 
 func (ls *leases) dropAll() {

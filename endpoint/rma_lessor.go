@@ -5,6 +5,7 @@ import (
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -16,8 +17,8 @@ const maxLeaseFrames = 2 * proto.MaxLeases
 // is revoked. The endpoint's turn owns it.
 type lessor struct {
 	ep      *Endpoint
-	granted map[uint64]*tenancy // at most proto.MaxLeases
-	last    uint64              // the number of the peer's latest request
+	granted map[memh.KeyID]*tenancy // at most proto.MaxLeases
+	last    uint64                  // the number of the peer's latest request
 	frames  int
 }
 
@@ -25,6 +26,7 @@ type lessor struct {
 // cannot delay a revocation.
 type tenancy struct {
 	lessor  *lessor
+	key     memh.KeyID
 	number  uint64
 	unwatch func()
 	// closeWindows returns once the peer's device can touch nothing, whoever calls it.
@@ -41,7 +43,7 @@ func (ls *lessor) onLease(h hwio.Header, payload []byte) error {
 	}
 	ls.last = r.Lease
 	answer := proto.Lease{Lease: r.Lease}
-	if len(ls.granted) < proto.MaxLeases && ls.ep.life.ended == nil {
+	if len(ls.granted) < proto.MaxLeases && ls.granted[r.Key] == nil && ls.ep.life.ended == nil {
 		ls.grant(r, &answer)
 	}
 	ls.post(answer.Frame())
@@ -65,12 +67,12 @@ func (ls *lessor) grant(r proto.LeaseRequest, answer *proto.Lease) {
 	} else if windows, answer.Windows = e.expose(hold.Memory, r.Access); windows == nil {
 		return
 	}
-	t := &tenancy{lessor: ls, number: r.Lease, closeWindows: sync.OnceFunc(func() { e.revoke(windows) })}
+	t := &tenancy{lessor: ls, key: r.Key, number: r.Lease, closeWindows: sync.OnceFunc(func() { e.revoke(windows) })}
 	t.unwatch = e.memory.OnRevoke(r.Key, t.revoked)
 	if ls.granted == nil {
-		ls.granted = make(map[uint64]*tenancy)
+		ls.granted = make(map[memh.KeyID]*tenancy)
 	}
-	ls.granted[t.number] = t
+	ls.granted[t.key] = t
 }
 
 // revoked runs in the goroutine that revokes the key. A mapping needs nothing
@@ -82,7 +84,7 @@ func (t *tenancy) revoked() {
 
 // Open tells the peer that the key was revoked, so that it lets go of the lease.
 func (t *tenancy) Open() {
-	delete(t.lessor.granted, t.number)
+	delete(t.lessor.granted, t.key)
 	t.lessor.post(hwio.Frame{Header: hwio.Header{Kind: proto.KindUnlease, A: t.number}})
 }
 

@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/tagwire/tagwire/endpoint/internal/crew"
 	"github.com/tagwire/tagwire/internal/fifo"
@@ -170,11 +171,20 @@ func (in *initiator) submitCopies() {
 // Run implements crew.Task.
 func (t *copyTask) Run() {
 	for i := range t.pieces {
-		p := &t.pieces[i]
-		local := p.op.holds.View(p.data)
-		p.err = p.lease.copy(p.op.verb, p.offset, &local)
+		t.pieces[i].copy()
 	}
 	t.in.ep.ref.Tell(t)
+}
+
+// copy turns a plug-in's panic into an error, since no actor supervises the crew.
+func (p *mappedPiece) copy() {
+	defer func() {
+		if reason := recover(); reason != nil {
+			p.err = fmt.Errorf("internal error: %v", reason)
+		}
+	}()
+	local := p.op.holds.View(p.data)
+	p.err = p.lease.copy(p.op.verb, p.offset, &local)
 }
 
 // Open takes the task back.

@@ -72,7 +72,8 @@ func (p *devicePiece) Transferred(t *lane.Transfer, err error) {
 	default:
 		e.log.Debug("cannot reach a peer's memory by RDMA; using requests", "error", err)
 		p.byRequests = true
-		in.again = append(in.again, p.run)
+		track := in.trackFor(op)
+		track.again = append(track.again, p.run)
 		op.issuing++
 	}
 	in.giveBack(op)

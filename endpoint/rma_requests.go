@@ -174,14 +174,12 @@ func (in *initiator) gotPlaced() {
 
 func (in *initiator) answered(piece *run, fault proto.RemoteFault) {
 	piece.fault(fault)
-	if r := &in.current; fault != proto.NoFault && r.op == piece.op && r.first == piece.first {
+	if r := &in.trackFor(piece.op).current; fault != proto.NoFault && r.op == piece.op && r.first == piece.first {
 		*r = run{} // the rest would fail too
 		piece.op.issuing--
 	}
 	in.settle(piece.op)
-	if in.current.op != nil || in.queue.Len() > 0 || len(in.again) > 0 {
-		in.schedule()
-	}
+	in.resume()
 }
 
 // forget gives up on every answer.

@@ -99,8 +99,11 @@ func (t *scatterTarget) Put(offset int, data []byte) {
 // translate restates a batch's error in terms of the caller's spans. If any of a
 // provider's puts failed, so did all the spans that it was shown for that key.
 func (s *scattering) translate(err error) error {
+	if s == nil {
+		return err
+	}
 	var batch *BatchError
-	if s == nil || !errors.As(err, &batch) {
+	if !errors.As(err, &batch) {
 		return err
 	}
 	alone, keys := make(map[int]bool), make(map[memh.Key]bool)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -158,4 +159,21 @@ func TestStoppedInitiatorDelaysNoRevocation(t *testing.T) {
 		require.NoError(t, ep.Err())
 		p.Kill()
 	})
+}
+
+func TestSmallOperationsAndMessagesPassALargeGet(t *testing.T) {
+	s := rig.Setup{Transport: rig.Transports()[0]}
+	ctx := rig.Context(t)
+	p, ep, keys := startPeer(t, s, s.Worker(t), tagwire.Key{})
+	p.Stop()
+	huge := ep.GetBatchAsync(ctx, slices.Repeat([]tagwire.Span{{Key: keys[1], Data: make([]byte, 32<<10)}}, 1<<16))
+	require.NoError(t, ep.Send(ctx, 1, nil))
+	small := ep.GetAsync(ctx, keys[1], 0, make([]byte, 8))
+	p.Continue()
+	_, err := small.Wait()
+	require.NoError(t, err)
+	p.Stop()
+	huge.Cancel()
+	require.ErrorIs(t, tagwire.WaitAll(huge), context.Canceled)
+	p.Kill()
 }
