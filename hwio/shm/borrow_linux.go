@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/internal/race"
 )
 
 // hugeLoanBytes is the size from which a copy would only churn the cache.
@@ -74,7 +75,7 @@ func (b *borrowing) Read(dst []byte, offset int) error {
 }
 
 func (b *borrowing) Commit() bool {
-	tellRaceDetector()
+	race.Sync()
 	if b.slot.CompareAndSwap(b.open, b.open|committed) {
 		b.committed.Store(true)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/internal/race"
 )
 
 // conn is one side of a connection. Its own fields belong to the goroutine that
@@ -152,7 +153,7 @@ func (c *conn) deliver(word uint64, sink hwio.Sink) (moved bool, err error) {
 			c.postErr = c.pollErr
 			return n > 0, c.pollErr
 		}
-		tellRaceDetector()
+		race.Sync()
 		more := sink.Deliver(*header, payload)
 		if rx.lag() >= busyLagBytes {
 			c.publish()

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/internal/race"
 )
 
 // A slot of a loanTable settles the race between Commit and Recall:
@@ -30,7 +31,7 @@ func (ln *loan) Ticket() []byte { return ln.ticket[:] }
 func (ln *loan) Recall() bool {
 	l := ln.lender
 	done := l.loans.table[ln.slot].Swap(0) == ln.open|committed
-	tellRaceDetector()
+	race.Sync()
 	ln.memory = nil
 	l.loans.put(ln)
 	l.file.release()

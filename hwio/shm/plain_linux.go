@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/internal/race"
 )
 
 // Short cuts through Post and Poll for one plain frame: one whose header has
@@ -39,7 +40,7 @@ func (c *conn) PostPlain(kind uint8, a uint64, payload []byte) bool {
 		copy(line.payload[:], payload)
 	}
 	line.header = hwio.Header{Kind: kind, A: a}
-	tellRaceDetector()
+	race.Sync()
 	w.commit(&line.frameHead, commitWord(position, uint64(len(payload)))|lastOfRun)
 	if c.peerAwaits(hwio.Readable) {
 		c.ringPeer()
@@ -62,7 +63,7 @@ func (c *conn) PeekPlain(kind uint8, spins int) (a uint64, payload []byte) {
 			return 0, nil
 		}
 	}
-	tellRaceDetector()
+	race.Sync()
 	h, size := &head.header, word&sizeMask
 	if size > maxPayloadBytes || h.Kind != kind || uint32(h.Flags)|uint32(h.Code)|h.Aux != 0 {
 		return 0, nil

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/internal/race"
 )
 
 const (
@@ -99,7 +100,7 @@ func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 	}
 	w.position = position
 	w.streak += n
-	tellRaceDetector()
+	race.Sync()
 	w.commit(w.ring.head(start), first)
 	return n, err
 }

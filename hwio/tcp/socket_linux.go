@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/internal/race"
 )
 
 const (
@@ -70,6 +71,7 @@ func (s *socket) read(first, second []byte) (int, error) {
 		return 0, nil
 	}
 	n, errno := receiveNow(s.fd, first, second)
+	race.Sync()
 	s.starved = len(second) > 0 && n < len(first)
 	if errno != 0 {
 		return 0, failure("recvmsg", errno)
@@ -84,6 +86,7 @@ func (s *socket) write(parts [][]byte) (int, error) {
 	if s.full && !s.ready(hwio.Writable) {
 		return 0, nil
 	}
+	race.Sync()
 	n, errno := sendNow(s.fd, parts)
 	size := 0
 	for _, part := range parts {

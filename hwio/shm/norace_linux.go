@@ -1,5 +1,0 @@
-//go:build !race && !tagwire_portable
-
-package shm
-
-func tellRaceDetector() {}
