@@ -44,12 +44,18 @@ func (l *Lane) outlives(silence error) bool {
 }
 
 // rewrite sends the piece in hand again, in frames, after the device failed to
-// write or flush it. It reports whether it does.
+// write or flush it. It reports whether it does: a read, or a write with no
+// landing at the peer, is for its owner to try again.
 func (l *Lane) rewrite(g *leg) bool {
-	if l.journal == nil || g.op.Kind == hwio.OpRead || g.err() != nil {
+	if l.journal == nil || g.op.Kind == hwio.OpRead || g.Unannounced || g.err() != nil {
 		return false
 	}
 	g.oneSided = false
+	if g.stage == nil && g.Source.Kind != hwio.Host { // only the device could read it in place
+		g.next, g.carried = g.at, g.carried-g.left
+		l.pass(g, Copy{g})
+		return true
+	}
 	l.sending.Push(&g.queue)
 	l.deferTransmit()
 	return true

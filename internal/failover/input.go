@@ -55,7 +55,7 @@ func (j *Journal) afterPoll(moved bool, err error) (bool, error) {
 		if j.in.debt >= j.in.ackAt {
 			j.acknowledge(0)
 		}
-		moved = j.push() || moved
+		j.push() // which is not movement: a lane takes that for a sign of its peer
 	}
 	return j.device.report(j.in.sink) || moved, j.err
 }

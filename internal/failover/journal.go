@@ -106,7 +106,7 @@ func (j *Journal) Close() (err error) {
 		_, _ = j.carrier.Post([]hwio.Frame{{Header: hwio.Header{Kind: kindClosed}}}) // else its window ends
 	}
 	j.last, _ = j.carrier.(hwio.Lingerer)
-	err = j.dropCarrier()
+	err = j.closeCarrier()
 	j.closed, j.err, j.device = true, hwio.ErrClosed, device{}
 	j.out.backlog.release(j.out.backlog.count)
 	return err
@@ -129,13 +129,7 @@ func (j *Journal) Silent(cause error) {
 
 // breakDown gives up the carrier, and the lane too if no other could do better.
 func (j *Journal) breakDown(cause error) {
-	broken, lingers := j.carrier.(hwio.Lingerer)
-	_ = j.dropCarrier() // cause says more
-	if lingers {
-		if cut := broken.Linger(func() {}); cut != nil {
-			cut() // the backlog has whatever it failed to deliver
-		}
-	}
+	j.dropCarrier()
 	j.bell.Heat()
 	if j.observer == nil || j.in.peerClosed || errors.Is(cause, hwio.ErrProtocol) || errors.Is(cause, hwio.ErrTooLarge) {
 		j.err = cause
@@ -144,8 +138,19 @@ func (j *Journal) breakDown(cause error) {
 	}
 }
 
-// dropCarrier closes the carrier, which seals it: nothing more arrives by it.
-func (j *Journal) dropCarrier() (err error) {
+// dropCarrier closes a carrier whose output no longer matters.
+func (j *Journal) dropCarrier() {
+	carrier := j.carrier
+	_ = j.closeCarrier() // the tokens tell what it delivered
+	if lingerer, ok := carrier.(hwio.Lingerer); ok {
+		if cut := lingerer.Linger(func() {}); cut != nil {
+			cut()
+		}
+	}
+}
+
+// closeCarrier also seals the carrier: nothing more arrives by it.
+func (j *Journal) closeCarrier() (err error) {
 	if j.carrier != nil {
 		err = j.carrier.Close()
 	}

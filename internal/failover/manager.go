@@ -161,6 +161,7 @@ func (m *Manager) onDown(lane int, cause error) {
 	if s.up {
 		s.redial.restart()
 	} else if s.route == own {
+		s.redial.timer.stop()
 		// The dialler may not know that this connection displaced its tunnel.
 		m.reportCut(lane, m.survivor())
 	}
@@ -193,7 +194,8 @@ func (m *Manager) onUp(lane, replayed int) {
 	m.Replayed += uint64(replayed)
 	carrier := "a surviving lane"
 	if s.route == own {
-		carrier, s.redial.tries, s.redial.err = "a new connection", 0, nil
+		carrier = "a new connection"
+		s.redial.restart()
 	}
 	if s.cause == nil {
 		m.log.Info("lane restored", "lane", lane, "over", carrier)

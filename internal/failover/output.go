@@ -133,10 +133,10 @@ func (j *Journal) acknowledge(flags uint8) {
 }
 
 // push sends a batch of what is due.
-func (j *Journal) push() (moved bool) {
+func (j *Journal) push() {
 	o := &j.out
 	if !o.hasDue() || o.midFrame {
-		return false
+		return
 	}
 	taken, err := j.carrier.Post(o.due[o.next:min(o.next+dueBatch, len(o.due))])
 	o.next += taken
@@ -147,7 +147,6 @@ func (j *Journal) push() (moved bool) {
 		o.clearDue()
 		o.backlog.release(o.acked)
 	}
-	return taken > 0
 }
 
 // onAck lets go of the first n frames.

@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"errors"
 	"time"
 
 	"github.com/tagwire/tagwire/hwio"
@@ -20,13 +21,15 @@ const (
 
 // redial is a lane's search for a connection of its own.
 type redial struct {
-	timer   timer  // the pause before an attempt, or the patience with one
+	timer   timer  // the pause before an attempt, or the patience with it and with its tokens
 	cancel  func() // ends the attempt; nil between attempts
 	attempt uint64 // the number of the one whose result counts
 	tries   int    // since the lane was last up on a connection of its own
 	hung    int    // of those, how many were given up
 	err     error  // of the last
 }
+
+func (r *redial) patience() time.Duration { return firstPatience << min(r.hung, 4) }
 
 func (r *redial) stop() {
 	r.timer.stop()
@@ -66,7 +69,7 @@ func (m *Manager) redial(lane int) {
 	r := &m.lanes[lane].redial
 	r.tries++
 	attempt := r.attempt
-	m.after(&r.timer, firstPatience<<min(r.hung, 4), func() {
+	m.after(&r.timer, r.patience(), func() {
 		r.hung++
 		r.cancel()
 	})
@@ -86,6 +89,10 @@ func (m *Manager) redialled(lane int, attempt uint64, conn hwio.Conn, err error)
 	r.stop()
 	if r.err = err; err == nil {
 		m.adopt(lane, conn, own)
+		m.after(&r.timer, r.patience(), func() {
+			r.hung++
+			m.cut(lane, errors.New("the new connection is silent"))
+		})
 	} else {
 		m.log.Debug("cannot redial", "lane", lane, "error", err)
 	}

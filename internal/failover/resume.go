@@ -15,7 +15,7 @@ func (j *Journal) resume(carrier hwio.Conn, generation uint64) {
 		_ = carrier.Close() // nothing was sent on it
 		return
 	}
-	_ = j.dropCarrier() // the tokens tell what it delivered
+	j.dropCarrier()
 	j.carrier, j.generation = carrier, generation
 	err := carrier.Attach(j.bell)
 	var token []byte

@@ -203,6 +203,13 @@ func (w *wire) Close() error {
 	return w.conn.Close()
 }
 
+func (w *wire) Linger(done func()) (cut func()) {
+	if lingerer, ok := w.conn.(hwio.Lingerer); ok {
+		return lingerer.Linger(done)
+	}
+	return nil
+}
+
 // wireSink is a wire as its connection sees it, with the lock held. It lets go
 // of the lock to call the host, which may post, or run another lane that does.
 type wireSink wire

@@ -163,7 +163,7 @@ func (c *conn) readInPlace(f *frame, upTo int, sink hwio.Sink) bool {
 
 func (c *conn) deliver(f hwio.Frame, sink hwio.Sink) (more bool) {
 	c.noteFrame("deliver ", f.Header, len(f.Payload))
-	if f.Header.Kind == proto.KindEager && proto.Space(f.Header.Code) == proto.Tags {
+	if f.Header.Kind == proto.KindEager && proto.Space(f.Header.Code) == proto.Tags && c.lane == 0 { // elsewhere it is in a tunnel
 		c.world.messageOf(f.Header.A).arrived = true
 	}
 	more = sink.Deliver(f.Header, f.Payload)
@@ -262,6 +262,7 @@ var frameNames = map[uint8]string{
 	proto.KindFlush: "flush", proto.KindFlushed: "flushed",
 	proto.KindCredit: "credit", proto.KindStarved: "starved", proto.KindWant: "want", proto.KindReturn: "return",
 	proto.KindPing: "ping", proto.KindPong: "pong", proto.KindFin: "fin", proto.KindClosing: "closing", proto.KindBye: "bye",
+	64: "ack", 65: "TX token", 66: "RX token", 67: "switch", 68: "cut", 69: "closed",
 }
 
 func (c *conn) noteFrame(verb string, h hwio.Header, size int) {

@@ -16,7 +16,11 @@ func (c *conn) delay() {
 // cutLane breaks both directions of c's lane. Each end gets a reset, or silence.
 func (c *conn) cutLane() {
 	c.world.note(c.name, "cut")
-	c.link.faulty, c.link.doomed = true, true
+	if c.world.failover {
+		c.link.allowMending(0)
+	} else {
+		c.link.faulty, c.link.doomed = true, true
+	}
 	c.sever(pick(c.world.dice, nil, errReset))
 	c.peer.sever(pick(c.world.dice, nil, errReset))
 }
@@ -27,6 +31,9 @@ func (n *node) pause(d time.Duration) {
 	n.stopped = true
 	for _, s := range n.sides {
 		s.link.faulty = s.link.faulty || d > tick
+		if n.world.failover && (s.link.mending() || d > tick) {
+			s.link.allowMending(d)
+		}
 	}
 	n.world.clock.after(d, nil, func() {
 		n.world.note(n.name, "continue")
@@ -56,7 +63,7 @@ func (n *node) kill() {
 // exhume lets a killed node run again, cut off from its peers, so that its actors
 // can end and be audited like the others.
 func (n *node) exhume() {
-	n.killed = false
+	n.killed, n.exhumed = false, true
 	for _, s := range n.sides {
 		for _, c := range s.link.conns {
 			c.sever(io.EOF)

@@ -20,7 +20,7 @@ func (w *world) heal() {
 func (w *world) heldUp() bool {
 	return slices.ContainsFunc(w.nodes, func(n *node) bool { return n.stopped }) ||
 		slices.ContainsFunc(w.links, func(l *link) bool {
-			return slices.ContainsFunc(l.conns, func(c *conn) bool { return c.delayed })
+			return l.mending() || slices.ContainsFunc(l.conns, func(c *conn) bool { return c.delayed })
 		})
 }
 
@@ -29,7 +29,7 @@ func (w *world) awaitLosses() {
 	unaware := func(s *side) bool { return s.link.doomed && !s.done && s.node.running() }
 	w.settle()
 	for waited := 0 * tick; w.violation == nil && slices.ContainsFunc(w.sides, unaware); waited += tick {
-		if waited > peerTimeout+2*tick {
+		if waited > peerTimeout+2*tick && (!w.failover || waited > peerTimeout+2*tick+failoverWindow) {
 			w.failf("%s has not noticed that its peer is lost", w.sides[slices.IndexFunc(w.sides, unaware)].name)
 		}
 		w.sleep(tick)
@@ -72,6 +72,7 @@ func (w *world) closeAll() {
 		}
 	}
 	w.settle()
+	w.outwaitGoodbyes()
 	for _, n := range w.nodes {
 		if !n.gone {
 			w.failf("node %s cannot shut down", n.name)

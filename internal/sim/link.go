@@ -20,6 +20,7 @@ type link struct {
 	// faulty says that something has happened which excuses a lost peer, and
 	// doomed that both sides must notice it.
 	faulty, doomed bool
+	mendedAt       time.Duration // with failover, when the last cut must be over
 }
 
 // medium is what a link's connections are like.
@@ -41,6 +42,8 @@ type side struct {
 	peer *side
 	ep   *endpoint.Endpoint
 	sent []*message // in order
+
+	onResume func(hwio.Conn, int)
 
 	accepted, sendClosed, closed bool
 
@@ -84,6 +87,7 @@ func (w *world) connect(dialler, listener *node, m medium) *link {
 	}
 	for i, s := range l.sides {
 		session := &connect.Session{Peer: connect.Peer{Name: s.peer.name}, Conns: conns[i], Readers: m.readers, Dialled: i == 0}
+		s.equip(session)
 		s.node.do(func() { s.ep = must(s.node.shared.Spawn(session)) })
 		s.node.sides = append(s.node.sides, s)
 	}
@@ -113,7 +117,7 @@ func (l *link) addLane(lane int) (ends [2]hwio.Conn) {
 
 // flowing reports whether nothing is holding the link up.
 func (l *link) flowing() bool {
-	if l.faulty || !l.sides[0].node.running() || !l.sides[1].node.running() {
+	if l.faulty || l.mending() || !l.sides[0].node.running() || !l.sides[1].node.running() {
 		return false
 	}
 	for _, c := range l.conns {

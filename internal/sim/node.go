@@ -36,6 +36,7 @@ type node struct {
 	inboxes []*inbox
 
 	stopped, killed bool // by a signal
+	exhumed         bool // and so out of reach
 	closing, gone   bool // by its own Shutdown
 }
 

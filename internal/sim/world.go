@@ -21,6 +21,8 @@ type world struct {
 	dice
 	clock clock
 	habits
+	failover bool // is on, on every link
+	storm    int  // one pass of the scenario in that many starts with a cut; 0 means none
 
 	nodes    []*node
 	links    []*link
@@ -30,6 +32,7 @@ type world struct {
 	retired  []*buffer  // given back, and never to be touched again
 	grants   []*grant   // access to memory that the transport has now
 
+	settling  bool
 	movers    []mover // scratch
 	events    int     // so far; the order of the history
 	digest    uint64
@@ -47,6 +50,9 @@ type mover struct {
 // pass gives movers a turn each, in random order, and reports whether any had
 // work. Unless it is thorough, the slow ones mostly miss theirs.
 func (w *world) pass(thorough bool) (worked bool) {
+	if !thorough && !w.settling {
+		w.stir()
+	}
 	movers, before := w.movers[:0], w.events
 	for _, n := range w.nodes {
 		if !n.running() {
@@ -93,6 +99,8 @@ func (w *world) fireTimers() (fired bool) {
 
 // settle runs until nothing can move without time passing.
 func (w *world) settle() {
+	w.settling = true
+	defer func() { w.settling = false }()
 	for passes := 0; w.violation == nil && (w.pass(false) || w.pass(true)); passes++ {
 		if passes == maxPasses {
 			w.failf("the world never comes to rest")

@@ -1,0 +1,120 @@
+package failover
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig"
+)
+
+func TestTrafficSurvivesCutsAtRandomBytes(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		lanes, cuts int
+		opts        []tagwire.Option
+	}{
+		"one lane":  {1, 1000, nil},
+		"two lanes": {2, 300, nil},
+		"dedicated": {3, 100, []tagwire.Option{tagwire.WithDedicatedProgress()}},
+		"flushed":   {2, 100, []tagwire.Option{tagwire.WithScheme(tagwire.SchemePipeline)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if testing.Short() {
+				c.cuts /= 10
+			}
+			a, b, relays := relayed(t, c.lanes, c.opts...)
+			tr := startTraffic(t, a, b)
+			for _, r := range relays {
+				r.cutAfter(anywhere)
+			}
+			tr.until(func() bool {
+				cuts := 0
+				for _, r := range relays {
+					cuts += r.cutCount()
+				}
+				return cuts >= c.cuts
+			})
+			for _, r := range relays {
+				r.cutAfter(unlimited)
+			}
+			tr.finish()
+
+			require.NoError(t, a.Shutdown(rig.Context(t)))
+			assert.ErrorIs(t, awaitEnd(t, b.Endpoint), tagwire.ErrPeerClosed)
+			for _, e := range []*end{a, b} {
+				stats := e.Stats()
+				assert.Positive(t, stats.Failovers)
+				assert.Positive(t, stats.FramesReplayed)
+				t.Logf("%d failovers, %d frames replayed, %d sent on lane 0", stats.Failovers, stats.FramesReplayed, stats.Lanes[0].FramesSent)
+			}
+		})
+	}
+}
+
+func TestOneResetIsOneCountAndOneLogLine(t *testing.T) {
+	a, b, relays := relayed(t, 1)
+	exchange(t, a, b, 8)
+	relays[0].reset()
+	exchange(t, a, b, 8)
+	for _, e := range []*end{a, b} {
+		assert.EqualValues(t, 1, e.Stats().Failovers)
+		assert.Regexp(t, `^[^\n]*msg=connected[^\n]*\n[^\n]*WARN msg="failed over"[^\n]* lane=0 [^\n]*\n$`, e.log.String())
+	}
+}
+
+func TestRendezvousIsResumedNotRestarted(t *testing.T) {
+	const size = 24 << 20
+	a, b, relays := relayed(t, 1)
+	// No connection lasts for the whole message, nor for more than can be replayed.
+	relays[0].cutAfter(func() int { return size / 6 })
+	ctx, data, buf := rig.Context(t), rig.Pattern(2, size), make([]byte, size)
+	require.NoError(t, tagwire.WaitAll(a.SendAsync(ctx, 0, data), b.RecvAsync(ctx, tagwire.Any(), buf)))
+	rig.SameBytes(t, data, buf)
+	assert.GreaterOrEqual(t, relays[0].cutCount(), 6)
+	assert.Less(t, b.Stats().Lanes[0].BytesReceived, uint64(size+1000))
+}
+
+func TestSurvivingLaneCarriesAnotherUntilItIsRestored(t *testing.T) {
+	t.Parallel()
+	for broken := range 2 {
+		t.Run(fmt.Sprint("lane ", broken), func(t *testing.T) {
+			t.Parallel()
+			a, b, relays := relayed(t, 2, rig.Setup{Transport: "tcp", Dedicated: broken == 1}.Options()...)
+			tr := startTraffic(t, a, b)
+			tr.advance()
+			target := relays[broken].redirect("")
+			tr.until(a.log.has(`to="a surviving lane"`))
+			tr.advance()
+
+			relays[broken].redirect(target)
+			tr.until(a.log.has("lane restored"))
+			relays[1-broken].redirect("")
+			tr.until(func() bool { return a.Stats().Failovers >= 2 })
+			tr.finish()
+			require.NoError(t, b.Shutdown(rig.Context(t)))
+			assert.ErrorIs(t, awaitEnd(t, a.Endpoint), tagwire.ErrPeerClosed)
+		})
+	}
+}
+
+// The peer time-out is as long as the test's patience, so it cannot be what notices.
+func TestSilentLaneIsNoticedWhileAnotherAnswers(t *testing.T) {
+	t.Parallel()
+	for _, sender := range []string{"dialler", "listener"} {
+		t.Run(sender, func(t *testing.T) {
+			t.Parallel()
+			from, to, relays := relayed(t, 2)
+			if sender == "listener" {
+				from, to = to, from
+			}
+			relays[0].silence()
+			exchange(t, from, to, 1<<20)
+			assert.Contains(t, from.log.String()+to.log.String(), "while lane 1 answers")
+		})
+	}
+}

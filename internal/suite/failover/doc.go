@@ -1,0 +1,3 @@
+// Package failover tests, through the public API, that traffic outlives broken
+// connections with nothing lost or repeated.
+package failover

@@ -1,0 +1,185 @@
+package failover
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/config"
+	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/internal/rig/child"
+	"github.com/tagwire/tagwire/worker"
+)
+
+func TestBothSidesMustAgree(t *testing.T) {
+	ln := newEnd(t, tagwire.WithFailover(0)).listen(t, "127.0.0.1:0")
+	_, err := newEnd(t).worker.Dial(rig.Context(t), ln.Addr().String())
+	assert.ErrorContains(t, err, "the dialler has failover on and the listener does not")
+}
+
+func TestPeerIsLostWhenTheWindowEnds(t *testing.T) {
+	a, b, relays := relayed(t, 1, tagwire.WithFailover(100*time.Millisecond))
+	ctx := rig.Context(t)
+	pending := []tagwire.Future[tagwire.Info]{a.SendAsync(ctx, 1, pattern), b.RecvAsync(ctx, tagwire.Exact(2), nil)}
+	relays[0].redirect("")
+	for _, f := range pending {
+		_, err := f.Wait()
+		require.ErrorIs(t, err, tagwire.ErrPeerLost)
+		assert.ErrorContains(t, err, "was not resumed within 100ms")
+	}
+}
+
+func TestRestartedPeerIsAnotherPeer(t *testing.T) {
+	a, _, relays := relayed(t, 1)
+	relays[0].redirect(newEnd(t).listen(t, "127.0.0.1:0").Addr().String())
+	err := awaitEnd(t, a.Endpoint)
+	require.ErrorIs(t, err, tagwire.ErrPeerLost)
+	assert.ErrorContains(t, err, "no longer has this session")
+}
+
+func TestAbortIsNotMistakenForACut(t *testing.T) {
+	a, b, _ := relayed(t, 2)
+	unmatched := a.SendAsync(rig.Context(t), 1, pattern)
+	abort(a.worker)
+	_, err := unmatched.Wait()
+	require.ErrorIs(t, err, tagwire.ErrClosed)
+	assert.ErrorIs(t, awaitEnd(t, b.Endpoint), tagwire.ErrPeerLost)
+}
+
+type victimArgs struct {
+	Addr, Transport string
+	Window          time.Duration
+}
+
+func orTCP(transport string) tagwire.Option {
+	return tagwire.WithTransports(slices.Compact([]string{transport, "tcp"})...)
+}
+
+var victim = child.Define("victim", func(self *child.Self, args victimArgs) {
+	e := newEnd(self, orTCP(args.Transport), tagwire.WithFailover(args.Window))
+	ep, err := e.worker.Dial(self.Context(), args.Addr)
+	require.NoError(self, err)
+	require.NoError(self, ep.Send(self.Context(), 7, []byte("last words")))
+	self.Die()
+})
+
+func TestKilledPeerIsLost(t *testing.T) {
+	// Only on one host can a kill be told from a cut.
+	for transport, window := range map[string]time.Duration{"shm": forever, "tcp": 100 * time.Millisecond} {
+		t.Run(transport, func(t *testing.T) {
+			if transport == "shm" && !slices.Contains(rig.Transports(), "shm") {
+				t.Skip("shared memory is not under test")
+			}
+			ln := newEnd(t, orTCP(transport)).listen(t, "127.0.0.1:0")
+			victim.Start(t, victimArgs{ln.Addr().String(), transport, window})
+			ctx := rig.Context(t)
+			ep, err := ln.Accept(ctx)
+			require.NoError(t, err)
+			require.ErrorIs(t, awaitEnd(t, ep), tagwire.ErrPeerLost)
+			_, err = ep.Recv(ctx, tagwire.Exact(7), make([]byte, 10))
+			assert.NoError(t, err, "what arrived stays receivable")
+		})
+	}
+}
+
+func TestSendHonoursItsContextDuringAnOutage(t *testing.T) {
+	a, b, relays := relayed(t, 1)
+	target := relays[0].redirect("")
+	// Sends succeed until the break is noticed. The first to wait is cancelled.
+	var sent uint64
+	for ; ; sent++ {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		err := a.Send(ctx, sent, nil)
+		if cancel(); err != nil {
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+			break
+		}
+	}
+	ctx := rig.Context(t)
+	last := a.SendAsync(ctx, lastTag, nil)
+	relays[0].redirect(target)
+	for n := range sent + 1 {
+		info, err := b.Recv(ctx, tagwire.Any(), nil)
+		require.NoError(t, err)
+		require.True(t, info.Tag == n && n < sent || info.Tag == lastTag && n == sent, "message %d has tag %d", n, info.Tag)
+	}
+	require.NoError(t, tagwire.WaitAll(last))
+}
+
+func TestShutdownDuringAnOutage(t *testing.T) {
+	t.Run("finishes if the peer comes back", func(t *testing.T) {
+		a, b, relays := relayed(t, 1)
+		ctx, target := rig.Context(t), relays[0].silence()
+		require.NoError(t, a.Send(ctx, 1, nil))
+		result := make(chan error)
+		go func() { result <- a.Shutdown(ctx) }()
+		await(t, func() bool { return a.Stats().Lanes[0].FramesSent > 0 && a.Send(ctx, 2, nil) != nil })
+		relays[0].redirect(target)
+		require.NoError(t, <-result)
+		_, err := b.Recv(ctx, tagwire.Exact(1), nil)
+		require.NoError(t, err)
+	})
+	t.Run("gives up with its context", func(t *testing.T) {
+		a, _, relays := relayed(t, 1)
+		relays[0].redirect("")
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		require.ErrorIs(t, a.Shutdown(ctx), context.DeadlineExceeded)
+	})
+}
+
+func TestCutAnywhereInTheClosingHandshake(t *testing.T) {
+	for bytes := 0; bytes < 280; bytes += 14 {
+		a, b, relays := relayed(t, 1)
+		exchange(t, a, b, 1)
+		relays[0].cutOnceAfter(bytes)
+		ctx := rig.Context(t)
+		require.NoError(t, a.Send(ctx, 1, nil))
+		require.NoError(t, a.Shutdown(ctx), "cut after %d bytes", bytes)
+		_, err := b.Recv(ctx, tagwire.Exact(1), nil)
+		require.NoError(t, err)
+		abort(b.worker)
+		require.ErrorIs(t, b.Err(), tagwire.ErrPeerClosed, "cut after %d bytes", bytes)
+	}
+}
+
+func TestRedialFollowsANameThatHasMoved(t *testing.T) {
+	b := newEnd(t)
+	ln := b.listen(t, "127.0.0.1:0")
+	first := newRelay(t, "127.0.0.1:0", ln.Addr().String())
+	_, port, _ := net.SplitHostPort(first.addr())
+	if probe, err := net.Listen("tcp", "127.0.0.2:0"); err != nil {
+		child.Unavailable(t, "a second loopback address", err)
+	} else {
+		require.NoError(t, probe.Close())
+	}
+	second := newRelay(t, "127.0.0.2:"+port, ln.Addr().String())
+
+	var host atomic.Uint32
+	host.Store(1)
+	cfg := config.Default()
+	cfg.Transports, cfg.FailoverWindow = []string{"tcp"}, forever
+	cfg.Resolve = func(context.Context, string) ([]netip.Addr, error) {
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, byte(host.Load())})}, nil
+	}
+	w, err := worker.New(&cfg)
+	require.NoError(t, err)
+	defer abort(w)
+	a := &end{worker: w}
+	connect(t, a, b, ln, "moving.test:"+port)
+	exchange(t, a, b, 8)
+
+	host.Store(2)
+	first.redirect("")
+	exchange(t, a, b, 1<<20)
+	second.reset()
+	assert.Equal(t, 1, second.cutCount(), "the lane should be at the new address")
+}

@@ -1,0 +1,132 @@
+package failover
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/internal/rig/child"
+)
+
+func TestMain(m *testing.M) {
+	child.Main()
+	goleak.VerifyTestMain(m)
+}
+
+// forever is a window that no test outlasts, so any loss has another cause.
+const forever = time.Hour
+
+// end is one side of a connection.
+type end struct {
+	*tagwire.Endpoint
+	worker *tagwire.Worker
+	log    *logbook
+}
+
+// newEnd starts a worker that is aborted when the test ends.
+func newEnd(t testing.TB, opts ...tagwire.Option) *end {
+	t.Helper()
+	e := &end{log: new(logbook)}
+	var err error
+	e.worker, err = tagwire.NewWorker(append([]tagwire.Option{
+		tagwire.WithTransports("tcp"), tagwire.WithFailover(forever), tagwire.WithPeerTimeout(rig.Patience),
+		tagwire.WithLogger(slog.New(slog.NewTextHandler(e.log, nil))),
+	}, opts...)...)
+	require.NoError(t, err)
+	t.Cleanup(func() { abort(e.worker) })
+	return e
+}
+
+func abort(w *tagwire.Worker) {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = w.Shutdown(ctx) // a test of closing checks its own result
+}
+
+func (e *end) listen(t testing.TB, addr string) *tagwire.Listener {
+	t.Helper()
+	ln, err := e.worker.Listen(addr)
+	require.NoError(t, err)
+	return ln
+}
+
+// connect has a dial b's listener, with a lane by each address.
+func connect(t testing.TB, a, b *end, ln *tagwire.Listener, addrs ...string) {
+	t.Helper()
+	ctx := rig.Context(t)
+	var err error
+	a.Endpoint, err = a.worker.Dial(ctx, addrs[0], tagwire.Via(addrs[1:]...))
+	require.NoError(t, err)
+	b.Endpoint, err = ln.Accept(ctx)
+	require.NoError(t, err)
+}
+
+// relayed connects a to b with that many TCP lanes, each through a relay of its own.
+func relayed(t testing.TB, lanes int, opts ...tagwire.Option) (a, b *end, relays []*relay) {
+	t.Helper()
+	a, b = newEnd(t, opts...), newEnd(t, opts...)
+	ln := b.listen(t, "127.0.0.1:0")
+	var addrs []string
+	for range lanes {
+		r := newRelay(t, "127.0.0.1:0", ln.Addr().String())
+		relays, addrs = append(relays, r), append(addrs, r.addr())
+	}
+	connect(t, a, b, ln, addrs...)
+	return a, b, relays
+}
+
+// logbook keeps a worker's log.
+type logbook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logbook) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *logbook) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+func (l *logbook) has(text string) func() bool {
+	return func() bool { return strings.Contains(l.String(), text) }
+}
+
+func await(t testing.TB, condition func() bool) {
+	t.Helper()
+	require.Eventually(t, condition, rig.Patience, time.Millisecond)
+}
+
+func awaitEnd(t testing.TB, ep *tagwire.Endpoint) error {
+	t.Helper()
+	select {
+	case <-ep.Done():
+	case <-rig.Context(t).Done():
+		t.Fatalf("%v has not ended", ep)
+	}
+	return ep.Err()
+}
+
+// exchange passes a message each way.
+func exchange(t testing.TB, a, b *end, size int) {
+	t.Helper()
+	ctx, data, buf := rig.Context(t), rig.Pattern(uint64(size), size), make([]byte, size)
+	for _, pair := range [][2]*end{{a, b}, {b, a}} {
+		clear(buf)
+		require.NoError(t, tagwire.WaitAll(pair[0].SendAsync(ctx, 0, data), pair[1].RecvAsync(ctx, tagwire.Exact(0), buf)))
+		rig.SameBytes(t, data, buf)
+	}
+}

@@ -1,0 +1,186 @@
+//go:build !tagwire_portable
+
+package failover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/hwio"
+	_ "github.com/tagwire/tagwire/hwio/verbs"
+	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/internal/rig/child"
+)
+
+// brittle is shared memory whose dialling end breaks on demand.
+type brittle struct {
+	hwio.Transport
+	hwio.Interface
+	broken *atomic.Bool
+}
+
+func (brittle) Name() string { return "brittle" }
+
+func (b brittle) Open(opts hwio.Options) (_ hwio.Interface, err error) {
+	b.Interface, err = b.Transport.Open(opts)
+	return b, err
+}
+
+func (b brittle) Connect(ctx context.Context, link hwio.Link) (hwio.Conn, error) {
+	conn, err := b.Interface.Connect(ctx, link)
+	if err != nil || !link.Dialler() {
+		return conn, err
+	}
+	return brittleConn{conn.(sharedMemory), b.broken}, nil
+}
+
+type sharedMemory interface {
+	hwio.Conn
+	hwio.Lender
+	hwio.Mapper
+}
+
+type brittleConn struct {
+	sharedMemory
+	broken *atomic.Bool
+}
+
+func (c brittleConn) Poll(sink hwio.Sink) (bool, error) {
+	if c.broken.Load() {
+		return false, errors.New("broken on demand")
+	}
+	return c.sharedMemory.Poll(sink)
+}
+
+// direct connects a to b with no relay, over a transport, with TCP to fall back on.
+func direct(t testing.TB, a, b *end, transport string) {
+	t.Helper()
+	ln := b.listen(t, "127.0.0.1:0")
+	connect(t, a, b, ln, ln.Addr().String())
+	require.Equal(t, transport, a.Lanes()[0].Transport)
+}
+
+func TestSharedMemoryFailsOverToTCP(t *testing.T) {
+	all := hwio.Transports()
+	shm := all[slices.IndexFunc(all, func(t hwio.Transport) bool { return t.Name() == "shm" })]
+	var broken atomic.Bool
+	remove, err := hwio.RegisterTransport(brittle{Transport: shm, broken: &broken})
+	require.NoError(t, err)
+	defer remove()
+
+	for round := range 2 {
+		broken.Store(false)
+		opts := rig.Setup{Transport: "tcp", Dedicated: round%2 == 1}.Options(orTCP("brittle"))
+		a, b := newEnd(t, opts...), newEnd(t, opts...)
+		direct(t, a, b, "shm")
+		tr := startTraffic(t, a, b)
+		tr.advance()
+		require.NotZero(t, a.Stats().Sent[tagwire.SchemeGet], "loans should be in use")
+		broken.Store(true)
+		tr.until(b.log.has("failed over"))
+		tr.finish()
+		require.NoError(t, a.Shutdown(rig.Context(t)))
+	}
+
+	broken.Store(false)
+	only := tagwire.WithTransports("brittle")
+	a, b := newEnd(t, only), newEnd(t, only)
+	direct(t, a, b, "shm")
+	broken.Store(true)
+	_ = b.Send(rig.Context(t), 0, nil) // it only wakes the peer
+	assert.ErrorContains(t, awaitEnd(t, a.Endpoint), "failover needs both sides to allow TCP")
+	assert.ErrorIs(t, awaitEnd(t, b.Endpoint), tagwire.ErrPeerLost)
+}
+
+// run runs a command line, in the network namespace of the calling thread.
+func run(t testing.TB, format string, args ...any) {
+	t.Helper()
+	words := strings.Fields(fmt.Sprintf(format, args...))
+	output, err := exec.Command(words[0], words[1:]...).CombinedOutput()
+	require.NoError(t, err, "%s: %s", words, output)
+}
+
+// twoLinks has a network namespace of its own, and makes another for the listener.
+var twoLinks = child.Define("two links", func(self *child.Self, downed int) {
+	a, b := newEnd(self), newEnd(self)
+	listener := make(chan *tagwire.Listener)
+	go func() {
+		runtime.LockOSThread() // for good, since it moves to the other namespace
+		require.NoError(self, unix.Unshare(unix.CLONE_NEWNET))
+		for link := range 2 {
+			run(self, "ip link add far%d type veth peer name near%[1]d netns %d", link, os.Getpid())
+			run(self, "ip address add 198.18.%d.2/24 dev far%[1]d", link)
+			run(self, "ip link set far%d up", link)
+		}
+		listener <- b.listen(self, "0.0.0.0:7000")
+	}()
+	ln := <-listener
+	for link := range 2 {
+		run(self, "ip address add 198.18.%d.1/24 dev near%[1]d", link)
+		run(self, "ip link set near%d up", link)
+	}
+	connect(self, a, b, ln, "198.18.0.2:7000", "198.18.1.2:7000")
+
+	tr := startTraffic(self, a, b)
+	tr.until(func() bool { return a.Stats().Lanes[1].BytesSent > largest })
+	run(self, "ip link set near%d down", downed)
+	tr.until(a.log.has(`to="a surviving lane"`))
+	tr.advance()
+	run(self, "ip link set near%d up", downed)
+	tr.until(a.log.has("lane restored"))
+	tr.finish()
+	require.NoError(self, a.Shutdown(rig.Context(self)))
+})
+
+func init() { runtime.LockOSThread() } // the main thread stands for the process, so it must not move
+
+func TestLinkTakenDownUnderTwoLanes(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("ip"); err != nil {
+		child.Unavailable(t, "the ip command", err)
+	}
+	for downed := range 2 {
+		t.Run(fmt.Sprint("lane ", downed), func(t *testing.T) {
+			t.Parallel()
+			twoLinks.Start(t, downed, child.InNamespaces(unix.CLONE_NEWNET)).Wait()
+		})
+	}
+}
+
+func TestRCFailsOverToTCP(t *testing.T) {
+	if os.Getenv("TWTEST_RDMA") != "1" {
+		t.Skip("needs the Soft-RoCE devices of a virtual machine: run scripts/test-rdma")
+	}
+	for _, scheme := range []tagwire.Scheme{tagwire.SchemeGet, tagwire.SchemePut, tagwire.SchemePipeline} {
+		for lanes := 1; lanes <= 2; lanes++ {
+			t.Run(fmt.Sprint(scheme, " on ", lanes), func(t *testing.T) {
+				opts := []tagwire.Option{orTCP("rc"), tagwire.WithScheme(scheme), tagwire.WithLanes(lanes)}
+				a := newEnd(t, append(opts, tagwire.WithDevices("rxe0"))...)
+				b := newEnd(t, append(opts, tagwire.WithDevices("rxe1"))...)
+				direct(t, a, b, "rc")
+				tr := startTraffic(t, a, b)
+				tr.until(func() bool { return a.Stats().Sent[scheme].Bytes > largest })
+
+				run(t, "tc qdisc add dev veth0 root netem loss 100%%")
+				defer run(t, "tc qdisc del dev veth0 root")
+				tr.until(func() bool { return a.Stats().Failovers >= uint64(lanes) })
+				tr.finish()
+				require.NoError(t, a.Shutdown(rig.Context(t)))
+				t.Log(a.log)
+			})
+		}
+	}
+}
