@@ -55,6 +55,7 @@ func (e *Endpoint) beginShutdown(timeout time.Duration) {
 	closed := e.wrap(hwio.ErrClosed)
 	e.origins[proto.Tags].close(closed)
 	e.origins[proto.Requests].close(closed)
+	e.settleDeposit(0, true)
 	e.ref.Tell(shutdown{timeout})
 }
 

@@ -132,20 +132,25 @@ func (r *Request) serve(s *server) {
 	returned = true
 }
 
-// AwaitHandlers ends the context of active messages, and waits until ctx ends for
-// the handlers to return. The endpoints have all ended.
-func (w *Worker) AwaitHandlers(ctx context.Context) error {
-	s, drained := &w.server, make(chan struct{})
+// AwaitHandlers ends the context of active messages, and waits for the handlers to
+// return, until ctx ends or quit is closed. The endpoints have all ended.
+func (w *Worker) AwaitHandlers(ctx context.Context, quit <-chan struct{}) error {
+	s, rs := &w.server, &w.server.runners
 	s.stop(errWorkerClosed)
 	s.matcher.mu.Lock()
-	if s.runners.drained = drained; s.runners.count == 0 {
-		s.runners.drained = nil
-		close(drained)
+	if rs.count > 0 && rs.drained == nil {
+		rs.drained = make(chan struct{})
 	}
+	drained := rs.drained
 	s.matcher.unlock()
+	if drained == nil {
+		return nil
+	}
 
 	select {
 	case <-drained:
+		return nil
+	case <-quit:
 		return nil
 	case <-ctx.Done():
 	}

@@ -85,6 +85,7 @@ func (e *Endpoint) checkRequest(a *arrival) error {
 
 // accept lets e's requests run.
 func (s *server) accept(e *Endpoint) {
+	e.settleDeposit(0, true)
 	s.matcher.mu.Lock()
 	defer s.matcher.unlock()
 	e.service.accepted = true

@@ -102,7 +102,9 @@ func (e *Endpoint) stopAccepting(err error) {
 		select {
 		case s := <-e.streams.backlog:
 			e.postSwitch(proto.KindOpened, uint64(s.id), true)
-			s.forget()
+			if s.live() {
+				s.forget()
+			}
 		default:
 			return
 		}

@@ -10,14 +10,6 @@ import (
 	"github.com/tagwire/tagwire/proto"
 )
 
-// A stream that this side has opened or accepted always has proto.MinWindow. Any
-// more, and the whole window of one in the backlog, comes from two pools, in bytes.
-// With those empty, windows stop growing, and a backlog's writers wait.
-const (
-	endpointWindows = 32 << 20
-	workerWindows   = 256 << 20
-)
-
 // maxChunk bounds the bytes in one frame, so that other traffic passes between.
 const maxChunk = 256 << 10
 
@@ -30,7 +22,8 @@ type streams struct {
 	noOpens   gate
 	noAccepts gate
 
-	writes atomic.Int32 // in progress
+	writes  atomic.Int32 // in progress
+	deposit deposit
 
 	// The endpoint's turn owns the rest.
 	open     map[proto.StreamID]*Stream // not yet closed by this side
@@ -141,46 +134,8 @@ func (e *Endpoint) onOpen(h hwio.Header) error {
 	return nil
 }
 
-func (s *Stream) postWindow(kind uint8, total uint64) {
-	s.ep.postFrame(hwio.Frame{Header: hwio.Header{Kind: kind, A: uint64(s.id), B: total}})
-}
-
-// growWindow takes n bytes from the pools, if they have that many.
-func (s *Stream) growWindow(n int) bool {
-	e := s.ep
-	if n == 0 || e.streams.pooled+n > endpointWindows || !e.worker.windows.TryAcquire(int64(n)) {
-		return false
-	}
-	e.streams.pooled += n
-	s.pooled += n
-	s.in.window.Grow(n)
-	return true
-}
-
-func (s *Stream) refund() {
-	s.ep.streams.pooled -= s.pooled
-	s.ep.worker.windows.Release(int64(s.pooled))
-	s.pooled = 0
-}
-
 // live reports whether the endpoint still deals with s.
 func (s *Stream) live() bool { return s.ep.streams.open[s.id] == s }
-
-// grantStream tells the endpoint that a reader has made room.
-type grantStream Stream
-
-func (m *grantStream) run() {
-	s := (*Stream)(m)
-	if !s.live() {
-		return
-	}
-	s.mu.Lock()
-	s.in.granting = false
-	s.growWindow(s.in.window.Shortfall())
-	total := s.in.window.Grant()
-	s.mu.Unlock()
-	s.postWindow(proto.KindWindow, total)
-}
 
 // endStream tells the endpoint of CloseWrite, or with both, of Close.
 type endStream struct {
@@ -255,7 +210,7 @@ func (e *Endpoint) disconnectStreams(ended error) {
 			s.in.end(io.EOF)
 		}
 		s.fail(ended)
-		s.refund()
 	})
-	e.streams.open = nil
+	e.settleDeposit(e.streams.pooled, false)
+	e.streams.open, e.streams.pooled = nil, 0
 }

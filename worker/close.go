@@ -22,8 +22,9 @@ func (w *Worker) Close() error {
 }
 
 // Shutdown closes the listeners, fails posted receives, shuts down every endpoint
-// at once, and closes every region. When it returns, every operation has resolved
-// and the worker has no goroutine, descriptor or mapping left.
+// at once, waits for the handlers, and closes every region. When it returns, every
+// operation has resolved and the worker has no goroutine, descriptor or mapping
+// left, other than a handler that has outlasted ctx.
 //
 // It returns the errors of the endpoints that did not close cleanly, joined.
 // Later calls return the same.
@@ -43,9 +44,9 @@ func (w *Worker) Shutdown(ctx context.Context) error {
 		<-end.stopped
 	}
 	w.pool.Group().Unsubscribe()
+	handlers := w.shared.AwaitHandlers(ctx, end.done)
 
 	end.finish.Do(func() {
-		handlers := w.shared.AwaitHandlers(ctx)
 		w.shared.Close()
 		w.pool.Close()
 		end.result = errors.Join(end.result, handlers, w.memory.Close(), w.connector.Close(), w.stopMetrics())
