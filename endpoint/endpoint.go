@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -96,6 +97,11 @@ type LaneInfo struct {
 
 // Peer returns who is at the other end.
 func (e *Endpoint) Peer() Peer { return e.session.Peer }
+
+// LocalAddr returns this end of the socket on which the endpoint was opened,
+// whichever transport it went on to use. Its host is an address that the peer's
+// network reaches, and so a good one to listen on.
+func (e *Endpoint) LocalAddr() net.Addr { return e.session.Local }
 
 // Lanes describes the lanes that the endpoint connected. The first carries small
 // messages, and large ones are spread over all.

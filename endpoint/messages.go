@@ -8,6 +8,14 @@ import (
 	"github.com/tagwire/tagwire/proto"
 )
 
+// RecvMessage is Recv for a message of unknown size, in a buffer of the library's.
+// One over the worker's maximum gives ErrTooLarge, and stays queued.
+func (r *Receiver) RecvMessage(ctx context.Context, match proto.Match) (Message, error) {
+	p := r.newPuller(match, nil)
+	defer p.abandon()
+	return p.pull(ctx, r.check(ctx, match))
+}
+
 // Messages yields matching messages, in buffers of the library's, and ends when
 // an Inbox would. A clean end yields no error; any other is yielded last.
 //
@@ -15,10 +23,7 @@ import (
 // receive too, and breaking out loses nothing.
 func (r *Receiver) Messages(ctx context.Context, match proto.Match, opts ...InboxOption) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
-		p := &puller{receiver: r}
-		r.matcher.mu.Lock()
-		p.open(r, match, p, opts)
-		r.matcher.unlock()
+		p := r.newPuller(match, opts)
 		defer p.abandon()
 
 		for {
@@ -47,6 +52,14 @@ type puller struct {
 	promise   actors.Promise[Message]
 	pulling   bool // promise is bound
 	abandoned bool // the loop is over, and only waits for the intake to be
+}
+
+func (r *Receiver) newPuller(match proto.Match, opts []InboxOption) *puller {
+	p := &puller{receiver: r}
+	r.matcher.mu.Lock()
+	defer r.matcher.unlock()
+	p.open(r, match, p, opts)
+	return p
 }
 
 // pull waits for the next message, or with a cause, for the end.

@@ -101,6 +101,7 @@ func (s scriptedSocket) Read(p []byte) (int, error) { return s.input.Read(p) }
 func (scriptedSocket) Write(p []byte) (int, error)  { return len(p), nil }
 func (scriptedSocket) SetDeadline(time.Time) error  { return nil }
 func (scriptedSocket) Close() error                 { return nil }
+func (scriptedSocket) LocalAddr() net.Addr          { return nil }
 
 // FuzzHandshake gives both halves of the handshake a peer that says anything. They
 // must end, having closed what they connected.

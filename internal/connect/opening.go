@@ -36,7 +36,7 @@ func (c *Connector) newOpening(ch *channel, addr net.Addr) (*opening, error) {
 			name:     c.cfg.Name,
 			offers:   c.offers(ch.dialler),
 		},
-		session: &Session{Dialled: ch.dialler, Peer: Peer{Addr: addr, UID: -1}},
+		session: &Session{Dialled: ch.dialler, Local: ch.socket.LocalAddr(), Peer: Peer{Addr: addr, UID: -1}},
 	}
 	o.dialler, o.listener = &o.peer, &o.own
 	if ch.dialler {

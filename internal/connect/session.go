@@ -2,6 +2,7 @@ package connect
 
 import (
 	"crypto/tls"
+	"net"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 // methods are safe from any goroutine.
 type Session struct {
 	Peer  Peer
+	Local net.Addr    // this end of the handshake's socket
 	Conns []hwio.Conn // lane 0 first
 	// Readers is the number of further lanes that have no connection, and only
 	// read what the peer lends through Conns[0]. The peer's may differ.
