@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tagwire/tagwire"
+)
+
+func client(ctx context.Context, args []string) error {
+	w, err := tagwire.NewWorker(tagwire.WithName(args[1]))
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	ep, err := w.Dial(ctx, args[0])
+	if err != nil {
+		return err
+	}
+
+	// Tagged messages go to this peer's goroutine in the server.
+	if err := ep.Send(ctx, 1, []byte("hello")); err != nil {
+		return err
+	}
+	buf := make([]byte, 64)
+	info, err := ep.Recv(ctx, tagwire.Exact(1), buf)
+	if err := expect("HELLO", buf[:min(info.Len, len(buf))], err); err != nil {
+		return err
+	}
+
+	// Calls go to its handlers, whose errors come back with their codes.
+	reply, err := ep.Call(ctx, callSquare, nil, []byte("12"))
+	if err := expect("144", reply, err); err != nil {
+		return err
+	}
+	_, err = ep.Call(ctx, callSquare, nil, []byte("twelve"))
+	if failure, ok := errors.AsType[*tagwire.CallError](err); !ok || failure.Code != codeNotANumber {
+		return fmt.Errorf("the call should have failed in its handler, but gave %w", err)
+	}
+
+	// The server begins to shut down during this call.
+	reply, err = ep.Call(ctx, callSave, nil, nil)
+	if err := expect("saved", reply, err); err != nil {
+		return err
+	}
+	if _, err = ep.Call(ctx, callSquare, nil, []byte("12")); !errors.Is(err, tagwire.ErrRetry) {
+		return fmt.Errorf("the late call should have been refused, but gave %w", err)
+	}
+	fmt.Printf("%s: the running call finished, and the next was refused\n", w.Name())
+	return nil
+}
+
+func expect(want string, got []byte, err error) error {
+	if err == nil && string(got) != want {
+		return fmt.Errorf("got %q, want %q", got, want)
+	}
+	return err
+}
