@@ -166,7 +166,7 @@ func TestSmallOperationsAndMessagesPassALargeGet(t *testing.T) {
 	ctx := rig.Context(t)
 	p, ep, keys := startPeer(t, s, s.Worker(t), tagwire.Key{})
 	p.Stop()
-	huge := ep.GetBatchAsync(ctx, slices.Repeat([]tagwire.Span{{Key: keys[1], Data: make([]byte, 32<<10)}}, 1<<16))
+	huge := ep.GetBatchAsync(ctx, slices.Repeat([]tagwire.Span{{Key: keys[1], Data: make([]byte, 4<<20)}}, 1<<16)) // 256 GiB
 	require.NoError(t, ep.Send(ctx, 1, nil))
 	small := ep.GetAsync(ctx, keys[1], 0, make([]byte, 8))
 	p.Continue()
@@ -175,5 +175,32 @@ func TestSmallOperationsAndMessagesPassALargeGet(t *testing.T) {
 	p.Stop()
 	huge.Cancel()
 	require.ErrorIs(t, tagwire.WaitAll(huge), context.Canceled)
+	p.Kill()
+}
+
+func TestPromise_InitiatorThatRunsAheadWaits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("starts 65,536 operations")
+	}
+	s := rig.Setup{Transport: rig.Transports()[0]}
+	ctx := rig.Context(t)
+	p, ep, keys := startPeer(t, s, s.Worker(t, tagwire.WithPeerTimeout(time.Hour)), tagwire.Key{})
+	word := ep.Atomic64(keys[1], 0)
+	p.Stop()
+	const limit = 65_536
+	for range limit {
+		word.FetchAddAsync(ctx, 1)
+	}
+	brief, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+	defer cancel()
+	refused := word.FetchAddAsync(brief, 1)
+	require.Error(t, brief.Err(), "it returned while there was no room")
+	require.ErrorIs(t, tagwire.WaitAll(refused), context.DeadlineExceeded)
+
+	p.Continue()
+	ep.Fence()
+	total, err := word.Load(ctx)
+	require.NoError(t, err)
+	assert.EqualValues(t, limit, total)
 	p.Kill()
 }
