@@ -16,8 +16,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
 
 	"github.com/tagwire/tagwire/hwio"
+	sandbox "github.com/tagwire/tagwire/internal/rig/child"
 )
 
 // A child is this test binary as a second process. It dials the address in
@@ -54,7 +56,7 @@ func hasEnv(setting string) bool { return os.Getenv(setting[:len(setting)-len("=
 
 func serve(address string) error {
 	if hasEnv(childSeccomp) {
-		if err := forbidReadv(); err != nil {
+		if err := sandbox.Refuse(unix.SYS_PROCESS_VM_READV); err != nil {
 			return err
 		}
 	}
@@ -97,7 +99,7 @@ var childLoans []hwio.Loan
 func obey(e *end, h hwio.Header, payload []byte) ([]byte, error) {
 	switch h.Kind {
 	case doSeccomp:
-		return nil, forbidReadv()
+		return nil, sandbox.Refuse(unix.SYS_PROCESS_VM_READV)
 	case doPin:
 		return nil, pin(int(h.A))
 	case doBounce:

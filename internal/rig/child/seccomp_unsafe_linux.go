@@ -1,6 +1,4 @@
-//go:build !tagwire_portable
-
-package shm
+package child
 
 import (
 	"runtime"
@@ -9,11 +7,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// forbidReadv makes process_vm_readv fail on every thread of this process.
-func forbidReadv() error {
+// Refuse makes a system call fail with EPERM on every thread of this process, for
+// good, as a container's seccomp profile would.
+func Refuse(call uint32) error {
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the call's number
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_PROCESS_VM_READV, Jf: 1},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 1},
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
 	}

@@ -1,0 +1,256 @@
+package promises
+
+import (
+	"context"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig"
+)
+
+var hasty = tagwire.WithCloseTimeout(50 * time.Millisecond)
+
+// closeAtOnce calls each function from several goroutines, and checks that all
+// calls of one return the same.
+func closeAtOnce(t *testing.T, closers ...func() error) {
+	t.Helper()
+	calls := make([][4]<-chan error, len(closers))
+	for n := range calls[0] {
+		for i, f := range closers {
+			calls[i][n] = background(f)
+		}
+	}
+	for i, f := range closers {
+		first := await(t, calls[i][0])
+		for _, call := range calls[i][1:] {
+			require.Equal(t, first, await(t, call))
+		}
+		require.Equal(t, first, f())
+	}
+}
+
+func TestPromise1_CloseEndsEveryBlockedCall(t *testing.T) {
+	type pair struct {
+		wa, wb *tagwire.Worker
+		a, b   *tagwire.Endpoint
+	}
+	var (
+		ourEndpoint   = func(p pair) []func() error { return []func() error{p.a.Close} }
+		ourWorker     = func(p pair) []func() error { return []func() error{p.wa.Close} }
+		theirEndpoint = func(p pair) []func() error { return []func() error{p.b.Close} }
+		theirWorker   = func(p pair) []func() error { return []func() error{p.wb.Close} }
+		everything    = func(p pair) []func() error { return []func() error{p.a.Close, p.b.Close, p.wa.Close, p.wb.Close} }
+		patient       = tagwire.WithCloseTimeout(never)
+	)
+	for name, c := range map[string]struct {
+		closers func(pair) []func() error
+		timeout tagwire.Option
+		calls   []blocker
+		wanted  []error
+	}{
+		"our endpoint":    {ourEndpoint, hasty, blockers, []error{tagwire.ErrClosed}},
+		"our worker":      {ourWorker, hasty, blockers, []error{tagwire.ErrClosed}},
+		"their endpoint":  {theirEndpoint, patient, unhandled, []error{tagwire.ErrPeerClosed}},
+		"their worker":    {theirWorker, patient, unhandled, []error{tagwire.ErrPeerClosed}},
+		"theirs in haste": {theirWorker, hasty, blockers, []error{tagwire.ErrPeerClosed, tagwire.ErrPeerLost}},
+		"everything":      {everything, patient, unhandled, []error{tagwire.ErrClosed, tagwire.ErrPeerClosed}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachTogether(t, func(t *testing.T, s rig.Setup) {
+				together(t, windows, func(t *testing.T, window time.Duration) {
+					failover := tagwire.WithFailover(window)
+					p := pair{wa: s.Worker(t, c.timeout, failover), wb: passive(t, s.Worker(t, c.timeout, failover))}
+					p.a, p.b = rig.Connect(t, p.wa, p.wb)
+					calls := newScene(t, p.wa, p.a).block(rig.Context(t), t, c.calls)
+					closeAtOnce(t, c.closers(p)...)
+					calls.requireEnd(t, c.wanted...)
+					require.Error(t, ended(t, p.a))
+					require.Error(t, ended(t, p.b))
+				})
+			})
+		})
+	}
+}
+
+func TestPromise1_AContextEndsEveryBlockedCall(t *testing.T) {
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		w := s.Worker(t)
+		a, b := rig.Connect(t, w, passive(t, s.Worker(t)))
+		ctx, cancel := context.WithCancel(rig.Context(t))
+		calls := newScene(t, w, a).block(ctx, t, blockers)
+		cancel()
+		calls.requireEnd(t, context.Canceled)
+		cross(t, a, b, large)
+	})
+}
+
+func TestPromise1_CloseEndsAWorkersOwnCalls(t *testing.T) {
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		mute, err := net.Listen("tcp", anyPort)
+		require.NoError(t, err)
+		defer mute.Close()
+		ctx, w, absent := rig.Context(t), s.Worker(t, trusting), socketAddress(t)
+		ln := listen(t, w)
+		region, err := w.Alloc(small, tagwire.Local)
+		require.NoError(t, err)
+		held := w.RecvRegionAsync(ctx, unused, region, 0, small)
+		calls := []<-chan error{
+			background(func() error { _, err := ln.Accept(ctx); return err }),
+			background(func() error { _, err := w.Dial(ctx, mute.Addr().String()); return err }),
+			background(func() error { _, err := w.Dial(ctx, absent, tagwire.WaitForListener()); return err }),
+			background(func() error { _, err := w.Recv(ctx, unused, nil); return err }),
+			background(func() error { _, err := w.Claim(ctx, unused); return err }),
+			background(func() error { in := w.Inbox(ctx, unused); <-in.C; return in.Err() }),
+			background(func() error { return tagwire.WaitAll(held) }),
+		}
+		regionClosed := background(region.Close) // which waits for the receive
+		silent, err := net.Dial("tcp", ln.Addr().String())
+		require.NoError(t, err)
+		defer silent.Close()
+		time.Sleep(settle)
+
+		closeAtOnce(t, w.Close, ln.Close)
+		for i, call := range calls {
+			require.ErrorIs(t, await(t, call), tagwire.ErrClosed, "call %d", i)
+		}
+		require.NoError(t, await(t, regionClosed))
+	})
+}
+
+func TestPromise1_CloseRacesDials(t *testing.T) {
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		for round := range 12 {
+			ctx, server, client := rig.Context(t), s.Worker(t, trusting), s.Worker(t, trusting)
+			addr := listen(t, server).Addr().String()
+			var dials []<-chan error
+			for range 4 {
+				dials = append(dials, background(func() error {
+					ep, err := client.Dial(ctx, addr)
+					if err == nil {
+						_, err = ep.Recv(ctx, unused, nil)
+					}
+					return err
+				}))
+			}
+			time.Sleep(time.Duration(round) * 300 * time.Microsecond)
+			closeAtOnce(t, []*tagwire.Worker{server, client}[round%2].Close)
+			for _, dial := range dials {
+				require.Error(t, await(t, dial))
+			}
+			closeAtOnce(t, server.Close, client.Close)
+		}
+	})
+}
+
+// Each side closes from within each stage in turn. The message has been matched,
+// unless the stage is the first, so a clean close must see it through.
+func TestPromise3_ACloseAtAnyStageLosesNothingThatWasMatched(t *testing.T) {
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		for _, p := range firstPoints(t, s) {
+			t.Run(p.String(), func(t *testing.T) {
+				reached := make(chan struct{})
+				notice := sync.OnceFunc(func() { close(reached) })
+				closer := s.Worker(t, p.way.options(tagwire.WithCloseTimeout(never), onStage(func(stage string) {
+					if stage == p.stage {
+						notice()
+					}
+				}))...)
+				from, to := rig.Connect(t, closer, s.Worker(t, p.way.options()...))
+				if !p.sender {
+					from, to = to, from
+				}
+				ctx, data, buf := rig.Context(t), rig.Pattern(1, p.way.size()), make([]byte, p.way.size())
+				closed := background(func() error { <-reached; return closer.Close() })
+				recv, send := to.RecvAsync(ctx, tagwire.Any(), buf), from.SendAsync(ctx, 1, data)
+
+				require.NoError(t, await(t, closed))
+				require.NoError(t, tagwire.WaitAll(send, recv))
+				rig.SameBytes(t, data, buf)
+			})
+		}
+	})
+}
+
+func TestPromise4_ShutdownDeliversWhatWasSent(t *testing.T) {
+	const count, size = 500, 4000
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		ctx, w := rig.Context(t), s.Worker(t)
+		a, b := rig.Connect(t, w, s.Worker(t))
+		data := rig.Pattern(1, count+size)
+		for i := range count {
+			a.SendAsync(ctx, uint64(i), data[i:i+size])
+		}
+		closed := background(func() error { return w.Shutdown(ctx) })
+		next := 0
+		for m, err := range b.Messages(ctx, tagwire.Any()) {
+			require.NoError(t, err)
+			rig.SameBytes(t, data[next:next+size], m.Data)
+			next++
+		}
+		require.Equal(t, count, next)
+		require.NoError(t, await(t, closed))
+	})
+}
+
+func TestPromise1_ShutdownKeepsItsDeadlineAgainstAStoppedPeer(t *testing.T) {
+	needStop(t)
+	shutdown := func(f func(context.Context) error) error {
+		ctx, cancel := context.WithTimeout(t.Context(), settle)
+		defer cancel()
+		return await(t, background(func() error { return f(ctx) }))
+	}
+	t.Run("at every stage", func(t *testing.T) {
+		eachTogether(t, func(t *testing.T, s rig.Setup) {
+			strikeEach(t, s, never, func(_ point, peer *puppet, tr transfer) func(*testing.T) {
+				peer.AwaitStop()
+				err := shutdown(peer.ep.Shutdown)
+				resolved := isResolved(tr.future)
+				return func(t *testing.T) {
+					require.ErrorIs(t, err, context.DeadlineExceeded)
+					require.True(t, resolved)
+				}
+			})
+		})
+	})
+	t.Run("with every call blocked", func(t *testing.T) {
+		eachTogether(t, func(t *testing.T, s rig.Setup) {
+			w := s.Worker(t, trusting)
+			peer := script{Setup: s}.start(t, w)
+			scene := newScene(t, w, peer.ep)
+			peer.Stop()
+			calls := scene.block(rig.Context(t), t, blockers)
+			require.ErrorIs(t, shutdown(w.Shutdown), context.DeadlineExceeded)
+			calls.requireEnd(t, tagwire.ErrClosed)
+		})
+	})
+}
+
+func TestPromise1_ShutdownKeepsItsDeadlineAgainstAStuckAdmission(t *testing.T) {
+	s := rig.Setup{Transport: "tcp"}
+	w, asked, release := s.Worker(t, hasty), make(chan struct{}), make(chan struct{})
+	defer close(release)
+	ln := listen(t, w, tagwire.Admit(func(tagwire.Peer) error {
+		close(asked)
+		<-release
+		return nil
+	}))
+	ctx, client := rig.Context(t), s.Worker(t)
+	dial := background(func() error { _, err := client.Dial(ctx, ln.Addr().String()); return err })
+	await(t, asked)
+	require.NoError(t, await(t, background(w.Close)))
+	require.Error(t, await(t, dial))
+}
+
+func isResolved(f future) bool {
+	select {
+	case <-f.Done():
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,182 @@
+package promises
+
+import (
+	"context"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/proto"
+)
+
+type frames = []hwio.Frame
+
+// lie is what no correct peer sends, after an honest start if it has one.
+type lie struct {
+	name   string
+	start  func(*liar) future
+	frames frames
+	cause  string
+	// framesOnly says that RDMA, whose writes a receiver cannot see, hides it.
+	framesOnly bool
+}
+
+var (
+	eager    = hwio.Frame{Header: hwio.Header{Kind: proto.KindEager, A: floodTag}, Payload: []byte("12345678")}
+	offering = (*liar).offer
+	asked    = (*liar).request
+)
+
+var lies = []lie{
+	{name: "an unknown kind", frames: frames{signal(200, 0)}, cause: "kind 200"},
+	{name: "an unknown space", frames: frames{with(eager, func(h *hwio.Header) { h.Code = 99 })}, cause: "space 99"},
+	{name: "goodbye out of the blue", frames: frames{signal(proto.KindBye, 0)}, cause: "not closing"},
+	{name: "a message after the last", frames: frames{signal(proto.KindFin, 0), eager}, cause: "after the sender's last"},
+
+	// Lengths.
+	{name: "more meta than payload", frames: frames{with(eager, func(h *hwio.Header) { h.Aux = 9 })}, cause: "9 bytes of meta"},
+	{name: "frames longer than their message", cause: "bad length",
+		frames: frames{with(eager, func(h *hwio.Header) { h.Aux, h.Flags = 1, proto.FlagFramed })}},
+	{name: "an announcement cut short", frames: frames{signal(proto.KindRTS, 1)}, cause: "inside a size"},
+	{name: "a negative size", frames: frames{rts(1, -1)}, cause: "out of range"},
+	{name: "a request for too much", start: asked, frames: frames{rtr(1, 0, liarsSize+1)}, cause: "RTR for 102401 bytes"},
+	{name: "a count of too much", start: offering, frames: frames{atp(1, math.MaxUint64)}, cause: "ATP for"},
+	{name: "a count of what was not sent", start: offering, framesOnly: true,
+		frames: frames{chunk(1, 0, 100), atp(1, liarsSize)}, cause: "100 landed"},
+
+	// Offsets.
+	{name: "a request from the middle", start: asked, frames: frames{rtr(1, 10, 10)}, cause: "at 10"},
+	{name: "data past the end", start: offering, frames: frames{chunk(1, liarsSize-99, 100)}, cause: "at offset 102301"},
+	{name: "data before the start", start: offering, frames: frames{chunk(1, math.MaxUint64-9, 20<<10)}, cause: "at offset"},
+	{name: "one piece over and over", start: offering, framesOnly: true, cause: "gaps",
+		frames: append(slices.Repeat(frames{chunk(1, 0, liarsSize/4)}, 4), atp(1, liarsSize))},
+
+	// Ids.
+	{name: "an id used twice", frames: frames{rts(5, 1), rts(5, 1)}, cause: "transfer 5 announced after 5"},
+	{name: "a request for nothing announced", start: asked, frames: frames{rtr(2, 0, 1)}, cause: "transfer 2"},
+	{name: "thanks for nothing announced", start: asked, frames: frames{signal(proto.KindATS, 2)}, cause: "transfer 2"},
+	{name: "a count of nothing announced", start: offering, frames: frames{atp(2, 1)}, cause: "transfer 2"},
+	{name: "data of nothing announced", start: offering, frames: frames{chunk(2, 0, 1)}, cause: "transfer 2"},
+	{name: "a withdrawal of nothing announced", frames: frames{signal(proto.KindWithdraw, 2)}, cause: "transfer 2"},
+	{name: "a count of another part", start: offering, cause: "part 3",
+		frames: frames{with(atp(1, 1), func(h *hwio.Header) { h.Aux = 3 })}},
+	{name: "agreement to no withdrawal", start: asked, cause: "never made",
+		frames: frames{proto.Outcome{Transfer: 1, Status: proto.Withdrawn}.Frame(proto.KindATS)}},
+	{name: "an answer to no flush", frames: frames{signal(proto.KindFlushed, 1)}, cause: "flush 1"},
+
+	// Credit.
+	{name: "spending more than was granted", frames: slices.Repeat(frames{eager}, 1025), cause: "bytes of credit"},
+	{name: "returning more than was granted", frames: frames{signal(proto.KindReturn, 1<<40)}, cause: "credit returned"},
+	{name: "taking a grant back", frames: frames{signal(proto.KindCredit, 2), signal(proto.KindCredit, 1)}, cause: "credit fell"},
+	{name: "needing more than any message", frames: frames{signal(proto.KindStarved, 1<<40)}, cause: "asks for credit"},
+}
+
+func hasRDMA(s rig.Setup) bool { return s.Transport != "shm" && s.Transport != "tcp" }
+
+func requireViolation(t testing.TB, err error, cause string) {
+	t.Helper()
+	requireLost(t, err)
+	require.ErrorIs(t, err, tagwire.ErrProtocol)
+	require.ErrorContains(t, err, cause)
+}
+
+func TestPromise7_ALieEndsThatOneConnectionWithItsCause(t *testing.T) {
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		w := s.Worker(t, trusting)
+		ln, check := listen(t, w), witness(t, s, w)
+		for _, c := range lies {
+			if c.framesOnly && hasRDMA(s) {
+				continue
+			}
+			t.Run(c.name, func(t *testing.T) {
+				l := newLiar(t, s, ln)
+				var pending future
+				if c.start != nil {
+					pending = c.start(l)
+				}
+				l.say(c.frames...)
+				requireViolation(t, ended(t, l.ep), c.cause)
+				if c.start != nil {
+					requireLost(t, result(t, pending))
+				}
+			})
+		}
+		check()
+	})
+}
+
+func TestPromise6_AnnouncementsAreBoundedInCountAndMemory(t *testing.T) {
+	s := rig.Setup{Transport: rig.Transports()[0]}
+	l := newLiar(t, s, listen(t, s.Worker(t, trusting)))
+	before := heap()
+	for id := range uint64(proto.MaxAnnounced) {
+		l.say((&proto.RTS{Tag: id, Transfer: id + 1, Size: 1 << 40}).Frame(nil))
+	}
+	_, err := l.ep.Probe(rig.Context(t), tagwire.Exact(proto.MaxAnnounced-1))
+	require.NoError(t, err)
+	require.Less(t, heap()-before, 48<<20)
+
+	l.say(rts(proto.MaxAnnounced+1, 1))
+	requireViolation(t, ended(t, l.ep), "more than 65536")
+}
+
+func TestPromise6_APeerThatAsksAndNeverReadsIsThrownOut(t *testing.T) {
+	for _, transport := range rig.Transports() {
+		s := rig.Setup{Transport: transport}
+		w := s.Worker(t, trusting)
+		require.NoError(t, w.Discard(rig.Context(t), tagwire.Exact(1)))
+		l := newLiar(t, s, listen(t, w))
+		l.deaf = true
+		batch := make(frames, 256)
+		for id := uint64(1); ; {
+			require.Less(t, id, uint64(1<<20), "the worker keeps every answer")
+			for i := range batch {
+				batch[i], id = rts(id, 1), id+1
+			}
+			if !l.say(batch...) {
+				break
+			}
+		}
+		requireViolation(t, ended(t, l.ep), "unread")
+	}
+}
+
+// keepAlive answers nothing, but keeps the liar from being silent, until it is lost.
+func (l *liar) keepAlive() {
+	l.until(func() bool {
+		time.Sleep(settle)
+		return !l.say(signal(proto.KindPing, 0))
+	})
+}
+
+func TestPromise1_APeerThatWithholdsAMatchedMessageIsLost(t *testing.T) {
+	t.Parallel()
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		l := newLiar(t, s, listen(t, s.Worker(t, tagwire.WithPeerTimeout(brief/2))))
+		recv := l.offer()
+		l.say(chunk(1, 0, 100))
+		recv.Cancel()
+		l.keepAlive()
+		requireLost(t, result(t, recv))
+		require.ErrorContains(t, ended(t, l.ep), "no progress")
+	})
+}
+
+func TestPromise7_AHugeAnnouncementCostsNothing(t *testing.T) {
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		ctx, cancel := context.WithCancel(rig.Context(t))
+		defer cancel()
+		l := newLiar(t, s, listen(t, s.Worker(t, trusting)))
+		in := l.ep.Inbox(ctx, tagwire.Any())
+		l.say(rts(1, 1<<30+1))
+		require.Zero(t, await(t, in.C))
+		require.ErrorIs(t, in.Err(), tagwire.ErrTooLarge)
+		require.ErrorContains(t, in.Err(), "1073741825 bytes")
+	})
+}

@@ -1,0 +1,165 @@
+package promises
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/internal/rig/child"
+)
+
+const otherUser = 54321
+
+// unprivileged starts a child without root, which may do less to a socket.
+func unprivileged() []child.Option {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	return []child.Option{child.AsUser(otherUser)}
+}
+
+// baseline takes a census once the runtime has what it keeps for good.
+func baseline(t testing.TB, s rig.Setup) census {
+	w := s.Worker(t)
+	listen(t, w)
+	require.NoError(t, w.Close())
+	time.Sleep(settle)
+	return takeCensus(t)
+}
+
+// auditorProgram closes a worker that is in the middle of everything, and counts
+// what is left.
+var auditorProgram = child.Define("auditor", func(self *child.Self, s script) {
+	before := baseline(self, s.Setup)
+	ctx, w, socket := rig.Context(self), s.worker(self, hasty), socketAddress(self)
+	require.NoError(self, second(w.Listen(socket)))
+	ep, err := w.Dial(ctx, s.Addr)
+	require.NoError(self, err)
+	scene := newScene(self, w, ep)
+	self.Say(done)
+
+	self.Hear()
+	calls := scene.start(ctx, blockers)
+	for range 100 { // more than a socket or a ring holds
+		ep.SendActiveAsync(ctx, hangID, nil, largeOfZeros[:30<<10])
+	}
+	time.Sleep(settle)
+	_ = w.Close() // its result depends on the peer's fate
+	before.requireRestored(self)
+	calls.requireEnd(self, tagwire.ErrClosed, tagwire.ErrPeerLost)
+	require.NoFileExists(self, strings.TrimPrefix(socket, "unix://"))
+})
+
+func TestPromise8_CloseLeavesNothingWhateverThePeerDoes(t *testing.T) {
+	fates := map[string]func(*child.Process){
+		"alive": func(*child.Process) {}, "stopped": (*child.Process).Stop, "killed": (*child.Process).Kill,
+	}
+	for name, fate := range fates {
+		t.Run(name, func(t *testing.T) {
+			eachTogether(t, func(t *testing.T, s rig.Setup) {
+				for _, window := range []time.Duration{0, never} {
+					server := serverProgram.Start(t, script{Setup: s, Failover: window, Addr: anyPort}, unprivileged()...)
+					auditor := auditorProgram.Start(t, script{Setup: s, Failover: window, Addr: server.Hear()}, unprivileged()...)
+					auditor.Expect(done)
+					fate(server)
+					auditor.Say("close")
+					require.Empty(t, auditor.Wait(), "it logged unasked")
+				}
+			})
+		})
+	}
+}
+
+type churn struct {
+	Setup  rig.Setup
+	Rounds int
+}
+
+// churnProgram dials, sends and closes over and over, on workers that stay open.
+var churnProgram = child.Define("churn", func(self *child.Self, c churn) {
+	empty := baseline(self, c.Setup)
+	ctx, client, server := self.Context(), c.Setup.Worker(self), c.Setup.Worker(self)
+	ln, buf := listen(self, server), make([]byte, large)
+	round := func(size int) {
+		a, err := client.Dial(ctx, ln.Addr().String())
+		require.NoError(self, err)
+		b, err := ln.Accept(ctx)
+		require.NoError(self, err)
+		require.NoError(self, tagwire.WaitAll(a.SendAsync(ctx, 1, largeOfZeros[:size]), b.RecvAsync(ctx, tagwire.Any(), buf)))
+		require.NoError(self, a.Close())
+		require.NoError(self, b.Close())
+	}
+	round(large) // which starts the workers' readers
+	time.Sleep(settle)
+	open, mapped, used := takeCensus(self), len(mappings(self)), heap()
+
+	for i := range c.Rounds {
+		round([]int{small, large}[i%100/99])
+	}
+	eventually(self, "the endpoints leave nothing", func() bool {
+		now := takeCensus(self)
+		return now.descriptors <= open.descriptors && now.sharedMappings <= open.sharedMappings && now.goroutines <= open.goroutines
+	})
+	require.Less(self, len(mappings(self)), mapped+100, "the runtime's own may grow a little")
+	require.Less(self, heap(), used+256<<10)
+
+	require.NoError(self, client.Close())
+	require.NoError(self, server.Close())
+	empty.requireRestored(self)
+})
+
+// BenchmarkChurn does the same for longer.
+func TestPromise8_RoundsOfDialSendAndCloseLeaveNothing(t *testing.T) {
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		churnProgram.Start(t, churn{s, 200}, unprivileged()...).Wait()
+	})
+}
+
+// crampedProgram is a server that runs out of descriptors for a while.
+var crampedProgram = child.Define("cramped", func(self *child.Self, s script) {
+	w := s.worker(self)
+	ln := listen(self, w)
+	self.Say(ln.Addr().String())
+	first := accept(self, ln)
+
+	require.NoError(self, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 100, Max: 100}))
+	var hoard []int
+	for fd, err := syscall.Dup(0); err == nil; fd, err = syscall.Dup(0) {
+		hoard = append(hoard, fd)
+	}
+	self.Say("full")
+	require.NoError(self, second(first.Recv(rig.Context(self), tagwire.Any(), make([]byte, large))))
+	time.Sleep(settle)
+	require.Less(self, load(self, 30*settle), 0.2, "it spins")
+	for _, fd := range hoard {
+		require.NoError(self, syscall.Close(fd))
+	}
+	obey(self, w, accept(self, ln))
+})
+
+func TestPromise7_AtTheDescriptorLimitAListenerNeitherSpinsNorDies(t *testing.T) {
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		ctx, w := rig.Context(t), s.Worker(t, trusting)
+		server := crampedProgram.Start(t, script{Setup: s})
+		addr := server.Hear()
+		first, err := w.Dial(ctx, addr)
+		require.NoError(t, err)
+		server.Expect("full")
+		var late *tagwire.Endpoint
+		dial := background(func() (err error) {
+			late, err = w.Dial(ctx, addr, tagwire.WaitForListener())
+			return err
+		})
+		require.NoError(t, first.Send(ctx, 2, largeOfZeros))
+
+		require.NoError(t, await(t, dial))
+		server.Expect(done)
+		(&puppet{server, t, late}).exchange(large)
+	})
+}

@@ -1,0 +1,212 @@
+package promises
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/internal/rig/child"
+)
+
+func TestMain(m *testing.M) {
+	child.Main()
+	goleak.VerifyTestMain(m)
+}
+
+const (
+	// soon is "at once" on a loaded machine. It is far short of never.
+	soon = 15 * time.Second
+	// never is a time-out that no test lives to see.
+	never = time.Hour
+	// settle is long enough for most goroutines to reach the point where they
+	// block. One that has not is only tested less well.
+	settle = 10 * time.Millisecond
+
+	anyPort = "127.0.0.1:0"
+
+	small = 8
+	// large takes several chunks, several staged fragments and every lane.
+	large = 3<<19 + 5
+)
+
+// The tags of helpers. Tests use small numbers.
+const (
+	pingTag = 1000 + iota
+	unusedTag
+	floodTag
+)
+
+type future = tagwire.Future[tagwire.Info]
+
+// together runs subtests at once, however few cores there are. It is for those
+// that mostly wait.
+func together[C any](t *testing.T, cases []C, test func(t *testing.T, c C)) {
+	t.Helper()
+	var running sync.WaitGroup
+	for _, c := range cases {
+		running.Go(func() { t.Run(fmt.Sprint(c), func(t *testing.T) { test(t, c) }) })
+	}
+	running.Wait()
+}
+
+// setup is a rig.Setup that names its subtest.
+type setup struct{ rig.Setup }
+
+func (s setup) String() string {
+	if s.Dedicated {
+		return s.Transport + "-dedicated"
+	}
+	return s.Transport
+}
+
+// eachTogether is rig.Each, all at once.
+func eachTogether(t *testing.T, test func(t *testing.T, s rig.Setup)) {
+	t.Helper()
+	var setups []setup
+	for _, transport := range rig.Transports() {
+		setups = append(setups, setup{rig.Setup{Transport: transport}}, setup{rig.Setup{Transport: transport, Dedicated: true}})
+	}
+	together(t, setups, func(t *testing.T, s setup) { test(t, s.Setup) })
+}
+
+// await returns what comes on c soon.
+func await[T any](t testing.TB, c <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-c:
+	case <-time.After(soon):
+		require.FailNow(t, "still waiting", "after %v", soon)
+	}
+	return value
+}
+
+// result returns the error of a future that resolves soon.
+func result(t testing.TB, f future) error {
+	t.Helper()
+	await(t, f.Done())
+	_, err := f.Wait()
+	return err
+}
+
+// background runs f, and returns a channel for its result.
+func background(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return result
+}
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(soon); !holds(); time.Sleep(time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "never true: %s", what)
+	}
+}
+
+// ended returns why an endpoint, which must end soon, has ended.
+func ended(t testing.TB, ep *tagwire.Endpoint) error {
+	t.Helper()
+	await(t, ep.Done())
+	return ep.Err()
+}
+
+// cross checks that one message gets from one endpoint to the other.
+func cross(t testing.TB, from, to *tagwire.Endpoint, size int) {
+	t.Helper()
+	ctx, data, buf := rig.Context(t), rig.Pattern(pingTag, size), make([]byte, size)
+	send := from.SendAsync(ctx, pingTag, data)
+	require.NoError(t, result(t, to.RecvAsync(ctx, tagwire.Exact(pingTag), buf)))
+	require.NoError(t, result(t, send))
+	rig.SameBytes(t, data, buf)
+}
+
+// witness connects another peer to w, and returns a check that it is still served.
+func witness(t testing.TB, s rig.Setup, w *tagwire.Worker) (check func()) {
+	t.Helper()
+	theirs, ours := rig.Connect(t, s.Worker(t), w)
+	return func() {
+		t.Helper()
+		cross(t, theirs, ours, small)
+		cross(t, theirs, ours, 600<<10)
+		cross(t, ours, theirs, 600<<10)
+	}
+}
+
+func listen(t testing.TB, w *tagwire.Worker, opts ...tagwire.ListenOption) *tagwire.Listener {
+	t.Helper()
+	ln, err := w.Listen(anyPort, opts...)
+	require.NoError(t, err)
+	return ln
+}
+
+func accept(t testing.TB, ln *tagwire.Listener) *tagwire.Endpoint {
+	t.Helper()
+	ep, err := ln.Accept(rig.Context(t))
+	require.NoError(t, err)
+	return ep
+}
+
+// logHook is a log handler that passes every record to a function.
+type logHook func(slog.Record)
+
+func (h logHook) option() tagwire.Option                 { return tagwire.WithLogger(slog.New(h)) }
+func (logHook) Enabled(context.Context, slog.Level) bool { return true }
+func (h logHook) WithAttrs([]slog.Attr) slog.Handler     { return h }
+func (h logHook) WithGroup(string) slog.Handler          { return h }
+
+func (h logHook) Handle(_ context.Context, r slog.Record) error {
+	h(r)
+	return nil
+}
+
+// onStage calls f from within each stage of a rendezvous, before its work.
+func onStage(f func(stage string)) tagwire.Option {
+	return logHook(func(r slog.Record) {
+		for attr := range r.Attrs {
+			if r.Message == "stage" && attr.Key == "stage" {
+				f(attr.Value.String())
+			}
+		}
+	}).option()
+}
+
+// warnings keeps what a worker logs at that level or above.
+type warnings struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (w *warnings) option() tagwire.Option {
+	return tagwire.WithLogger(slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelWarn})))
+}
+
+func (w *warnings) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.text.Write(p)
+}
+
+func (w *warnings) String() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.text.String()
+}
+
+func (w *warnings) await(t testing.TB, text string) {
+	t.Helper()
+	eventually(t, "the log mentions "+text, func() bool { return strings.Contains(w.String(), text) })
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}

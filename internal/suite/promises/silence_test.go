@@ -1,0 +1,194 @@
+package promises
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig"
+)
+
+// brief is a peer time-out that a live peer meets even on a loaded machine. The
+// tests that wait for it to pass are parallel, and so run after all the others.
+const brief = time.Second
+
+var impatient = tagwire.WithPeerTimeout(brief)
+
+// strikeEach takes a puppet to every point, where it freezes, and calls struck.
+// What that returns runs once all have frozen, so that their waits overlap.
+func strikeEach(t *testing.T, s rig.Setup, timeout time.Duration, struck func(point, *puppet, transfer) func(*testing.T)) {
+	workers := map[way]*tagwire.Worker{}
+	for _, w := range ways {
+		workers[w] = s.Worker(t, w.options(tagwire.WithPeerTimeout(timeout))...)
+	}
+	checks := map[point]func(*testing.T){}
+	for _, p := range firstPoints(t, s) {
+		script := p.script(s)
+		script.Freeze = true
+		peer := script.start(t, workers[p.way])
+		tr := p.begin(t, peer)
+		for peer.Hear() != frozen { //nolint:revive // it may finish its order first
+		}
+		checks[p] = struck(p, peer, tr)
+	}
+	for p, check := range checks {
+		t.Run(p.String(), check)
+	}
+}
+
+func TestPromise1_APeerStoppedAtAnyStageIsLostAfterTheTimeout(t *testing.T) {
+	needStop(t)
+	t.Parallel()
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		strikeEach(t, s, brief, func(p point, peer *puppet, tr transfer) func(*testing.T) {
+			return func(t *testing.T) {
+				// Until the stop lands, the puppet's other threads go on.
+				if err := result(t, tr.future); err == nil {
+					rig.SameBytes(t, rig.Pattern(transferTag, p.way.size()), tr.buf)
+				} else {
+					requireLost(t, err)
+				}
+				requireLost(t, ended(t, peer.ep))
+			}
+		})
+	})
+}
+
+func TestPromise1_AStopEndsEveryBlockedCall(t *testing.T) {
+	needStop(t)
+	t.Parallel()
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		together(t, windows, func(t *testing.T, window time.Duration) {
+			w := s.Worker(t, impatient, tagwire.WithFailover(window))
+			peer := script{Setup: s, Failover: window}.start(t, w)
+			lastHeard := time.Now()
+			calls := newScene(t, w, peer.ep).block(rig.Context(t), t, blockers)
+			peer.Stop()
+			calls.requireEnd(t, tagwire.ErrPeerLost)
+			require.ErrorContains(t, ended(t, peer.ep), "silent")
+			require.Greater(t, time.Since(lastHeard), brief*3/4)
+
+			peer.Continue()
+			peer.tell(order{Do: "receive", Tag: unusedTag})
+			peer.Expect(lost)
+		})
+	})
+}
+
+// relay forwards TCP connections on loopback, shows what passes, and can be cut.
+type relay struct {
+	addr string
+	cut  atomic.Bool // drop everything, and close nothing
+}
+
+func newRelay(t *testing.T, target string, tap func(data []byte)) *relay {
+	ln, err := net.Listen("tcp", anyPort)
+	require.NoError(t, err)
+	r := &relay{addr: ln.Addr().String()}
+	var running sync.WaitGroup
+	forward := func(to, from net.Conn) {
+		context.AfterFunc(t.Context(), func() { _ = from.Close() })
+		_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
+			if tap(p); r.cut.Load() {
+				return len(p), nil
+			}
+			return to.Write(p)
+		}), from)
+		if !r.cut.Load() {
+			_ = to.(*net.TCPConn).CloseWrite()
+		}
+	}
+	running.Go(func() {
+		for near, err := ln.Accept(); err == nil; near, err = ln.Accept() {
+			if far, err := net.Dial("tcp", target); err == nil {
+				running.Go(func() { forward(far, near) })
+				running.Go(func() { forward(near, far) })
+			}
+		}
+	})
+	t.Cleanup(func() {
+		_ = ln.Close()
+		running.Wait()
+	})
+	return r
+}
+
+type writerFunc func(p []byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func TestPromise1_ACutOffPeerIsLostOnBothSides(t *testing.T) {
+	t.Parallel()
+	together(t, []bool{false, true}, func(t *testing.T, dedicated bool) {
+		s := rig.Setup{Transport: "tcp", Dedicated: dedicated}
+		ctx, ln := rig.Context(t), listen(t, s.Worker(t, impatient))
+		r := newRelay(t, ln.Addr().String(), func([]byte) {})
+		a, err := s.Worker(t, impatient, tagwire.WithLanes(2)).Dial(ctx, r.addr)
+		require.NoError(t, err)
+		b := accept(t, ln)
+		cross(t, a, b, large)
+
+		r.cut.Store(true)
+		send, recv := a.SendAsync(ctx, 1, largeOfZeros), b.RecvAsync(ctx, tagwire.Any(), make([]byte, large))
+		requireLost(t, result(t, send))
+		requireLost(t, result(t, recv))
+	})
+}
+
+func TestAQuietPeerIsNotLost(t *testing.T) {
+	t.Parallel()
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		// The peer sends no heartbeats of its own, and leaves a message unmatched.
+		a, b := rig.Connect(t, s.Worker(t, impatient, tagwire.WithLanes(2)), s.Worker(t, trusting))
+		send := a.SendAsync(rig.Context(t), 1, largeOfZeros)
+		time.Sleep(brief * 3 / 2)
+		require.NoError(t, result(t, b.RecvAsync(rig.Context(t), tagwire.Any(), make([]byte, large))))
+		require.NoError(t, result(t, send))
+	})
+}
+
+func TestAPeerBusyWithOneLongTransferIsNotLost(t *testing.T) {
+	t.Parallel()
+	const size, perByte = 16 << 20, brief * 3 / 2 / (16 << 20)
+	ctx, s := rig.Context(t), rig.Setup{Transport: "tcp"}
+	ln := listen(t, s.Worker(t, impatient))
+	slow := newRelay(t, ln.Addr().String(), func(data []byte) { time.Sleep(time.Duration(len(data)) * perByte) })
+	a, err := s.Worker(t, impatient).Dial(ctx, slow.addr)
+	require.NoError(t, err)
+
+	start := time.Now()
+	cross(t, a, accept(t, ln), size)
+	require.Greater(t, time.Since(start), brief)
+}
+
+func TestPeersThatNeverPauseAreNotLost(t *testing.T) {
+	t.Parallel()
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		a, b := s.Pair(t, impatient, tagwire.WithLanes(2))
+		ctx, data, buf := rig.Context(t), make([]byte, 32<<20), make([]byte, 32<<20)
+		for start := time.Now(); time.Since(start) < brief*5/4; {
+			require.NoError(t, tagwire.WaitAll(a.SendAsync(ctx, 1, data), b.RecvAsync(ctx, tagwire.Any(), buf)))
+		}
+	})
+}
+
+func TestAPauseOfOurOwnProcessLosesNoPeer(t *testing.T) {
+	needStop(t)
+	t.Parallel()
+	eachTogether(t, func(t *testing.T, s rig.Setup) {
+		paused := script{Setup: s, Timeout: brief}.start(t, s.Worker(t, trusting))
+		paused.exchange(large)
+		paused.Stop()
+		time.Sleep(brief * 3 / 2)
+		paused.Continue()
+		time.Sleep(brief / 4) // for its overdue timers to fire
+		paused.exchange(large)
+	})
+}
