@@ -115,7 +115,7 @@ func TestAFailedGetFallsBackToAPut(t *testing.T) {
 		require.NotEmpty(t, s.receiver.named("Get"))
 		s.isPut(t, p.table("host").Lookup(size).Fallback, size)
 	}
-	t.Run("shm", func(t *testing.T) { check(t, sharedMemory(t), failing(tap.Borrow, 0)) })
+	t.Run("shm", func(t *testing.T) { check(t, shm, failing(tap.Borrow, 0)) })
 	t.Run("rdma", func(t *testing.T) { check(t, rdmaSignal, failing(tap.Read, 1)) })
 }
 

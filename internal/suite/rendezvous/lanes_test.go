@@ -118,7 +118,7 @@ func TestSharesFollowBandwidth(t *testing.T) {
 func TestReadersCopyOneMessageAtOnce(t *testing.T) {
 	t.Parallel()
 	const readers = 4
-	p := newPair(t, sharedMemory(t), tagwire.WithLanes(readers))
+	p := newPair(t, shm, tagwire.WithLanes(readers))
 	for i, l := range p.receiver.Lanes() {
 		require.Equal(t, i > 0, l.Reader)
 	}
@@ -174,7 +174,7 @@ func TestSmallMessagesPassBetweenTheChunksOfALargeOne(t *testing.T) {
 func TestBuiltInTCPLanesEachCarryAShare(t *testing.T) {
 	t.Parallel()
 	const size, lanes = 4 << 20, 4
-	a, b := rig.Setup{Transport: "tcp"}.Pair(t, tagwire.WithLanes(lanes))
+	a, b := setupFor(t, "tcp").Pair(t, tagwire.WithLanes(lanes))
 	ctx, buf := rig.Context(t), make([]byte, size)
 	require.NoError(t, tagwire.WaitAll(a.SendAsync(ctx, 1, payload()[:size]), b.RecvAsync(ctx, tagwire.Any(), buf)))
 	rig.SameBytes(t, payload()[:size], buf)
@@ -186,7 +186,7 @@ func TestBuiltInTCPLanesEachCarryAShare(t *testing.T) {
 
 func TestAnEndpointSaysWhyItRefusedATransportOrAScheme(t *testing.T) {
 	t.Parallel()
-	a, _ := rig.Setup{Transport: "tcp"}.Pair(t)
+	a, _ := setupFor(t, "tcp").Pair(t)
 	i := slices.IndexFunc(a.Refused(), func(r tagwire.Refusal) bool { return r.Transport == "shm" })
 	require.NotEqual(t, -1, i)
 	require.Contains(t, a.Refused()[i].Reason, "WithTransports")

@@ -15,7 +15,7 @@ import (
 func TestASendFromAnAllocRegionTakesTheMappedCopy(t *testing.T) {
 	t.Parallel()
 	const offset, size = 12345, 1 << 20
-	p := newPair(t, sharedMemory(t))
+	p := newPair(t, shm)
 	region, err := p.sender.worker.Alloc(2<<20, tagwire.Local)
 	require.NoError(t, err)
 	copy(region.Bytes(), payload())

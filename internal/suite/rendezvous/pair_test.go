@@ -19,19 +19,19 @@ const fragment = proto.FragmentSize
 // payload is never written, so every test sends from it.
 var payload = sync.OnceValue(func() []byte { return rig.Pattern(1, 12<<20) })
 
-// The fabrics that every build has.
 var (
+	shm        = tap.Options{Inner: "shm"}
 	tcp        = tap.Options{Inner: "tcp"}
 	rdmaFlush  = tap.Options{Inner: "tcp", RDMA: true}
 	rdmaSignal = tap.Options{Inner: "tcp", RDMA: true, Signals: true}
 )
 
-// sharedMemory skips the test in a build or a run without that transport.
-func sharedMemory(t *testing.T) tap.Options {
-	if !slices.Contains(rig.Transports(), "shm") {
-		t.Skip("shared memory is not among the transports to test")
+// setupFor skips the test in a build or a run without that transport.
+func setupFor(t *testing.T, transport string) rig.Setup {
+	if !slices.Contains(rig.Transports(), transport) {
+		t.Skipf("%s is not among the transports to test", transport)
 	}
-	return tap.Options{Inner: "shm"}
+	return rig.Setup{Transport: transport}
 }
 
 // fabrics lists every transport, and both sorts of software RDMA where its
@@ -78,8 +78,9 @@ func newPair(t *testing.T, fabric tap.Options, both ...tagwire.Option) *pair {
 }
 
 func newUnlikePair(t *testing.T, fabric tap.Options, sender, receiver options) *pair {
+	setup := setupFor(t, fabric.Inner)
 	p := &pair{t: t, ctx: rig.Context(t), tap: tap.New(t, fabric)}
-	setup := rig.Setup{Transport: p.tap.Name()}
+	setup.Transport = p.tap.Name()
 	p.sender.worker = setup.Worker(t, append(options{p.sender.trace.Option()}, sender...)...)
 	p.receiver.worker = setup.Worker(t, append(options{p.receiver.trace.Option()}, receiver...)...)
 	p.sender.Endpoint, p.receiver.Endpoint = rig.Connect(t, p.sender.worker, p.receiver.worker)
