@@ -15,11 +15,11 @@ import (
 // the two interleave: the oldest message left that matches. The short cuts for
 // blocking receives, the credit and the announcements must all agree with it.
 func TestEveryWayOfReceivingGetsTheOldestMatch(t *testing.T) {
-	count := 3000
-	if testing.Short() {
-		count = 300
-	}
 	each(t, func(t *testing.T, s rig.Setup) {
+		count := 3000
+		if testing.Short() || s.Dedicated { // which has no short cuts, and wakes threads
+			count = 500
+		}
 		seed := rand.Uint64()
 		t.Logf("seed %d", seed)
 		random := rand.New(rand.NewPCG(seed, 0))
