@@ -74,3 +74,12 @@ func TestExamples(t *testing.T) {
 		}
 	}
 }
+
+// A peer's standard input ends when the first process does, however it does.
+func TestAPeerDiesWithTheFirstProcess(t *testing.T) {
+	waiting := example(t, "shuffle", "1", "2", rootSocket(t)) // for a rank 0 that never comes
+	waiting.Env = append(waiting.Environ(), "EXAMPLE_PEER=1")
+	out, err := waiting.CombinedOutput()
+	require.Error(t, err)
+	require.Equal(t, "the first process has gone\n", string(out))
+}

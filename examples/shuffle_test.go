@@ -37,6 +37,13 @@ func checkShuffle(t testing.TB, output, transport string) {
 // rootSocket returns an address that no other test can take.
 func rootSocket(t *testing.T) string { return "unix://" + filepath.Join(t.TempDir(), "s") }
 
+// useFirstTransport makes the examples use the best of the transports under test.
+func useFirstTransport(t *testing.T) string {
+	transport := rig.Transports()[0]
+	t.Setenv("TAGWIRE_TRANSPORTS", transport)
+	return transport
+}
+
 // runRanks starts the commands together, and returns all that they wrote.
 func runRanks(t testing.TB, cmds []*exec.Cmd, started func()) string {
 	t.Helper()
@@ -64,14 +71,14 @@ func TestShuffleStartsItsOwnPeers(t *testing.T) {
 }
 
 func TestShuffleWithTheVariablesOfSrun(t *testing.T) {
-	root := rootSocket(t)
+	root, transport := rootSocket(t), useFirstTransport(t)
 	var cmds []*exec.Cmd
 	for rank := ranks - 1; rank >= 0; rank-- { // so that some wait for the listener
 		cmd := example(t, "shuffle", "-root", root)
 		cmd.Env = append(cmd.Environ(), fmt.Sprint("SLURM_PROCID=", rank), fmt.Sprint("SLURM_STEP_NUM_TASKS=", ranks))
 		cmds = append(cmds, cmd)
 	}
-	checkShuffle(t, runRanks(t, cmds, func() {}), rig.Transports()[0])
+	checkShuffle(t, runRanks(t, cmds, func() {}), transport)
 }
 
 func TestShuffleUnderOpenMPI(t *testing.T) {
@@ -82,11 +89,12 @@ func TestShuffleUnderOpenMPI(t *testing.T) {
 	if err != nil {
 		child.Unavailable(t, "Open MPI", err)
 	}
+	transport := useFirstTransport(t)
 	cmd := program.Command(t, "mpirun", "--allow-run-as-root", "--oversubscribe", "--host", "localhost",
 		"-n", fmt.Sprint(ranks), filepath.Join(bin, "shuffle"), "-root", rootSocket(t))
 	// The launcher stays on loopback, and needs no ssh.
 	cmd.Env = append(cmd.Environ(), "OMPI_MCA_oob_tcp_if_include=lo", "PRTE_MCA_oob_tcp_if_include=lo", "OMPI_MCA_plm_rsh_agent=false")
-	checkShuffle(t, program.Output(t, cmd), rig.Transports()[0])
+	checkShuffle(t, program.Output(t, cmd), transport)
 }
 
 func TestShuffleNamesABadLaunch(t *testing.T) {
