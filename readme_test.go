@@ -1,0 +1,25 @@
+package tagwire_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/internal/rig/program"
+)
+
+func TestReadmeProgramRuns(t *testing.T) {
+	transport := rig.Transports()[0]
+	t.Setenv("TAGWIRE_TRANSPORTS", transport)
+	for _, source := range program.Blocks(t, "README.md", "go") {
+		dir := t.TempDir()
+		file := filepath.Join(dir, "hello.go")
+		require.NoError(t, os.WriteFile(file, []byte(source), 0o600))
+		program.Output(t, program.Command(t, "go", program.BuildArgs(dir, file)...))
+		output := program.Output(t, program.Command(t, filepath.Join(dir, "hello")))
+		require.Equal(t, "hello over "+transport+"\n", output)
+	}
+}
