@@ -13,6 +13,7 @@ import (
 // checkAtRest runs when nothing can move. Whatever is still pending must be
 // waiting for a user, or for something that is stopped, delayed or broken.
 func (w *world) checkAtRest() {
+	w.checkRemoteOpsAtRest()
 	for _, n := range w.nodes {
 		if n.running() {
 			n.checkReceives()
@@ -108,6 +109,7 @@ func (w *world) checkDelivery() {
 
 // audit runs once everything has closed.
 func (w *world) audit() {
+	w.auditRemoteMemory()
 	for _, n := range w.nodes {
 		n.audit()
 	}

@@ -36,12 +36,13 @@ type medium struct {
 
 // side is an endpoint, and what its user has done with it.
 type side struct {
-	name string
-	node *node
-	link *link
-	peer *side
-	ep   *endpoint.Endpoint
-	sent []*message // in order
+	name  string
+	node  *node
+	link  *link
+	peer  *side
+	ep    *endpoint.Endpoint
+	sent  []*message // in order
+	arena *arena     // the latest that it has the key to
 
 	onResume func(hwio.Conn, int)
 

@@ -35,21 +35,27 @@ type buffer struct {
 	bytes  []byte
 	kind   hwio.MemoryKind
 	flags  hwio.MemoryFlags
-	region *memh.Region // nil for host memory
+	region *memh.Region // nil for a plain slice
 	flaky  bool         // copies to and from it may fail
 }
 
-// newBuffer returns n bytes of host memory or, if the run has any, of a device's.
+// newBuffer returns host memory or, if the run has any, a device's.
 func (n *node) newBuffer(size int, hostOnly bool) *buffer {
+	if hostOnly || size == 0 || !n.world.oneIn(n.world.deviceOneIn) {
+		return &buffer{world: n.world, bytes: make([]byte, size), kind: hwio.Host}
+	}
+	return n.newRegion(size, true, hwio.Local)
+}
+
+func (n *node) newRegion(size int, onDevice bool, access hwio.Access) *buffer {
 	w := n.world
 	b := &buffer{world: w, bytes: make([]byte, size), kind: hwio.Host}
-	if hostOnly || size == 0 || !w.oneIn(w.deviceOneIn) {
-		return b
+	if onDevice {
+		b.kind, b.flags, b.flaky = deviceKind, pick(w.dice, 0, hwio.Registrable), w.faults && w.oneIn(6)
+		device().Store(&b.bytes[0], b)
+		defer device().Delete(&b.bytes[0])
 	}
-	b.kind, b.flags, b.flaky = deviceKind, pick(w.dice, 0, hwio.Registrable), w.faults && w.oneIn(6)
-	device().Store(&b.bytes[0], b)
-	defer device().Delete(&b.bytes[0])
-	b.region = must(n.memory.Register(b.bytes, hwio.Local))
+	b.region = must(n.memory.Register(b.bytes, access))
 	return b
 }
 
@@ -58,18 +64,21 @@ func (n *node) newBuffer(size int, hostOnly bool) *buffer {
 // finds whatever writes to it.
 func (b *buffer) retire() {
 	w := b.world
-	if b.region != nil && !returns(func() { _ = b.region.Close() }) {
-		w.failf("an operation has resolved, and still holds its region")
-		return
-	}
+	b.closeRegion()
 	for _, g := range w.grants {
 		if len(g.Bytes) > 0 && contains(b.bytes, g.Bytes) {
 			w.failf("an operation has resolved, and a %s still has its buffer", g.what)
 		}
 	}
 	scribble(b.bytes)
-	b.region = nil
 	w.retired = append(w.retired, b)
+}
+
+func (b *buffer) closeRegion() {
+	if r := b.region; r != nil && !returns(func() { _ = r.Close() }) {
+		b.world.failf("a region cannot be closed: something still holds it")
+	}
+	b.region = nil
 }
 
 // returns runs a call that blocks only if there is a bug. The run waits for it,

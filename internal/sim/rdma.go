@@ -37,9 +37,18 @@ type window struct {
 	*grant
 	key    []byte
 	access hwio.Access
+	user   *conn
 }
 
 func (w *window) Key() []byte { return w.key }
+
+// Close lets the writes that the device has accepted finish first.
+func (w *window) Close() error {
+	for slices.ContainsFunc(w.user.invisible, func(pending write) bool { return pending.to == w }) {
+		w.user.showWrite()
+	}
+	return w.grant.Close()
+}
 
 // domain is a node's registrations.
 type domain struct {
@@ -80,7 +89,7 @@ func (c rdmaConn) Expose(m hwio.Memory, access hwio.Access) (hwio.Window, error)
 	if err != nil {
 		return nil, err
 	}
-	w := &window{g, handle(len(c.windows)), access}
+	w := &window{g, handle(len(c.windows)), access, c.peer}
 	c.windows = append(c.windows, w)
 	return w, nil
 }
@@ -117,7 +126,7 @@ func (c *conn) operate() (worked bool) {
 func (c *conn) showWrite() {
 	w := c.invisible[0]
 	c.invisible = c.invisible[1:]
-	if !w.to.ended && !c.peer.closed {
+	if !c.peer.closed {
 		store(w.to.Kind, w.to.Bytes[w.offset:], w.data)
 	}
 }

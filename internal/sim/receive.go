@@ -139,6 +139,7 @@ func (r *receive) resolved(info endpoint.Info, err error) {
 func (r *receive) take(info endpoint.Info) {
 	m := r.identify(info)
 	r.message, m.taker = m, r
+	r.node.world.noteOvertaking(m)
 }
 
 // identify returns the message that info describes, which must be there to match.

@@ -40,6 +40,7 @@ var actions = []action{
 	{weight: 8, rarity: 3, do: inScope(func(_ *world, s scope) { s.tryClaim() })},
 	{weight: 5, do: (*world).redeemClaim},
 	{weight: 4, rarity: 3, do: inScope(func(_ *world, s scope) { s.openInbox() })},
+	{weight: 50, rarity: 3, do: onSide((*world).useRemoteMemory)},
 	{weight: 8, do: (*world).acceptOne},
 	{weight: 1, rarity: 3, do: (*world).dial},
 

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,7 +15,10 @@ import (
 func eachSeed(t *testing.T, n uint64, script func(*world)) (seen map[string]int) {
 	t.Helper()
 	opts := Options{Seen: make(map[string]int)}
-	for seed := range n {
+	if *trace {
+		opts.Trace = os.Stdout
+	}
+	for seed := *first; seed < *first+n; seed++ {
 		_, err := runScript(seed, opts, func(w *world) {
 			w.classes = 1
 			script(w)
@@ -115,4 +119,25 @@ func TestReceiverFallsBehind(t *testing.T) {
 		}
 	})
 	require.Positive(t, seen["skip eager"])
+}
+
+func TestRemoteMemoryByRDMA(t *testing.T) {
+	seen := eachSeed(t, 1+*seeds/12, func(w *world) {
+		w.faults, w.largest, w.deviceOneIn = w.oneIn(2), 140<<10, pick(w.dice, 0, 3)
+		m := w.drawMedium()
+		m.lends, m.readers, m.rdma = false, 0, true
+		s := w.open(w.addNode(w.drawConfig()), w.addNode(w.drawConfig()), m)
+		for i := 0; i < 25 && s.usable(); i++ {
+			if w.oneIn(6) {
+				w.race(s)
+			} else {
+				w.useRemoteMemory(s)
+			}
+			for range w.IntN(4) {
+				w.pass(false)
+			}
+		}
+	})
+	require.Positive(t, seen["RDMA flush"])
+	require.Positive(t, seen["RDMA read"])
 }

@@ -24,13 +24,15 @@ type world struct {
 	failover bool // is on, on every link
 	storm    int  // one pass of the scenario in that many starts with a cut; 0 means none
 
-	nodes    []*node
-	links    []*link
-	sides    []*side
-	messages []*message // by id
-	receives []*receive // in the order posted
-	retired  []*buffer  // given back, and never to be touched again
-	grants   []*grant   // access to memory that the transport has now
+	nodes     []*node
+	links     []*link
+	sides     []*side
+	messages  []*message // by id
+	receives  []*receive // in the order posted
+	remoteOps []*remoteOp
+	arenas    []*arena
+	retired   []*buffer // given back, and never to be touched again
+	grants    []*grant  // access to memory that the transport has now
 
 	settling  bool
 	movers    []mover // scratch
