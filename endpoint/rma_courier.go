@@ -16,7 +16,7 @@ const (
 	// maxPack bounds such a frame, so that it is still in the cache when it leaves.
 	maxPack = 64 << 10
 	// A courier has no room once the lane has this much of it, in bytes of storage.
-	maxParcelBytes = 512 << 10
+	maxParcelBytes = 1 << 20
 	parcelOverhead = 256
 )
 
@@ -107,12 +107,20 @@ func (c *courier) newParcel(h hwio.Header) *parcel {
 }
 
 func (c *courier) post(p *parcel) {
+	if cap(p.Payload) > p.storage() { // it last held something larger
+		roomy := p
+		p = &parcel{courier: c}
+		p.Header, p.Payload = roomy.Header, slices.Clone(roomy.Payload)
+		roomy.recycle()
+	}
 	p.Sender = p
 	c.posted += p.storage()
 	c.ep.lanes[0].Post(&p.Packet)
 }
 
-func (p *parcel) storage() int { return cap(p.Payload) + parcelOverhead }
+// storage bounds the memory of a posted parcel. It follows from the frame alone,
+// so that a courier's room does not depend on what the pool happened to hold.
+func (p *parcel) storage() int { return 2*len(p.Payload) + parcelOverhead }
 
 // Returned implements lane.Sender.
 func (p *parcel) Returned(bool) {
