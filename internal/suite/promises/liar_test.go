@@ -97,7 +97,8 @@ func (l *liar) next(kind uint8) (f hwio.Frame, ok bool) {
 	ok = l.until(func() bool {
 		i := slices.IndexFunc(l.heard, func(f hwio.Frame) bool { return f.Header.Kind == kind })
 		if i >= 0 {
-			f, l.heard = l.heard[i], slices.Delete(l.heard, i, i+1)
+			f = l.heard[i]
+			l.heard = slices.Delete(l.heard, i, i+1)
 		}
 		return i >= 0
 	})
