@@ -11,6 +11,8 @@ const (
 	MinBuffer = 64
 	// messageOverhead covers the bookkeeping of an unexpected message, in bytes.
 	messageOverhead = 320
+	// EndedOverhead covers an ended peer's endpoint, which its messages keep alive.
+	EndedOverhead = 16 << 10
 	// InitialCredit lets 1,024 small messages go before the receiver does anything.
 	InitialCredit = 1024 * (MinBuffer + messageOverhead)
 )
@@ -60,6 +62,7 @@ type Window struct {
 	Budget *Budget
 
 	size     int // taken from Budget
+	overhead int // taken too, while a closed window holds messages
 	granted  uint64
 	charged  uint64
 	consumed uint64
@@ -104,6 +107,7 @@ func (w *Window) Consume(credit int) {
 	w.consumed += uint64(credit)
 	if w.closed {
 		w.shrink(credit)
+		w.settleOverhead()
 	}
 }
 
@@ -137,10 +141,21 @@ func (w *Window) Return(credit uint64) error {
 }
 
 // Close gives the budget back: what is held as it is consumed, and the rest now.
+// Until the last is consumed, EndedOverhead counts too.
 func (w *Window) Close() {
 	w.closed = true
 	w.granted = w.charged
 	w.shrink(w.size - w.Held())
+	w.settleOverhead()
+}
+
+func (w *Window) settleOverhead() {
+	if w.Held() > 0 {
+		w.overhead += w.Budget.take(EndedOverhead-w.overhead, 0)
+		return
+	}
+	w.Budget.free.Add(int64(w.overhead))
+	w.overhead = 0
 }
 
 func (w *Window) shrink(n int) {

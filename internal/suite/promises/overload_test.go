@@ -110,8 +110,9 @@ func TestPromise6_WhatEndedPeersLeftCountsUntilItIsTaken(t *testing.T) {
 
 			theirs, ours := rig.Connect(t, senders, w)
 			sends := fill(ctx, theirs, count)
-			rest := total - left.Stats().UnexpectedBytes
+			rest := total - left.Stats().UnexpectedBytes - proto.EndedOverhead
 			eventually(t, "the rest fills", func() bool { return ours.Stats().UnexpectedBytes > rest-proto.CreditFor(0) })
+			require.LessOrEqual(t, ours.Stats().UnexpectedBytes, rest)
 			require.False(t, isResolved(sends[count-1]))
 			require.NoError(t, ours.Close())
 			free(left)
