@@ -31,8 +31,9 @@ const (
 	// StreamBacklog bounds one peer's streams that wait to be accepted. Past it,
 	// the opener waits.
 	StreamBacklog = 128
-	// A stream's window, in bytes, starts at MinWindow and can double to MaxWindow.
+	// MinWindow is a stream's first window, in bytes.
 	MinWindow = 64 << 10
+	// MaxWindow is how far a window can grow, by doubling.
 	MaxWindow = 4 << 20
 )
 
