@@ -51,7 +51,7 @@ func send(ctx context.Context, start peers.Start) error {
 	brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
 	defer cancel()
 	if err := ep.Send(brief, tagDraft, document); !errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the draft should have timed out, but gave %w", err)
+		return errors.Join(errors.New("the draft should have timed out"), err)
 	}
 	fmt.Println("the draft timed out")
 
@@ -83,7 +83,7 @@ func send(ctx context.Context, start peers.Start) error {
 
 	complaint.Cancel()
 	if _, err := complaint.Wait(); !errors.Is(err, context.Canceled) {
-		return fmt.Errorf("the spare receive should have been cancelled, but gave %w", err)
+		return errors.Join(errors.New("the spare receive should have been cancelled"), err)
 	}
 	fmt.Println("the spare receive was cancelled")
 	return w.Close()

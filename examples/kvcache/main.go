@@ -125,7 +125,7 @@ func fetch(ctx context.Context, args []string) error {
 	err = ep.GetBatch(ctx, spans)
 	partial, ok := errors.AsType[*tagwire.BatchError](err)
 	if !ok || !errors.Is(err, tagwire.ErrAccess) {
-		return fmt.Errorf("the revoked key should have been refused, but gave %w", err)
+		return errors.Join(errors.New("the revoked key should have been refused"), err)
 	}
 	if wrong := wrongBlocks(spans); !slices.Equal(wrong, partial.Failed) {
 		return fmt.Errorf("blocks %v failed, but %v are wrong", partial.Failed, wrong)

@@ -36,7 +36,7 @@ func client(ctx context.Context, args []string) error {
 	}
 	_, err = ep.Call(ctx, callSquare, nil, []byte("twelve"))
 	if failure, ok := errors.AsType[*tagwire.CallError](err); !ok || failure.Code != codeNotANumber {
-		return fmt.Errorf("the call should have failed in its handler, but gave %w", err)
+		return errors.Join(errors.New("the call should have failed in its handler"), err)
 	}
 
 	// The server begins to shut down during this call.
@@ -44,10 +44,16 @@ func client(ctx context.Context, args []string) error {
 	if err := expect("saved", reply, err); err != nil {
 		return err
 	}
-	if _, err = ep.Call(ctx, callSquare, nil, []byte("12")); !errors.Is(err, tagwire.ErrRetry) {
-		return fmt.Errorf("the late call should have been refused, but gave %w", err)
+
+	// Each further call is either served, or refused without having run.
+	for err == nil {
+		reply, err = ep.Call(ctx, callSquare, nil, []byte("12"))
+		err = expect("144", reply, err)
 	}
-	fmt.Printf("%s: the running call finished, and the next was refused\n", w.Name())
+	if !errors.Is(err, tagwire.ErrRetry) {
+		return err
+	}
+	fmt.Printf("%s: the running call finished, and a later one was refused\n", w.Name())
 	return nil
 }
 

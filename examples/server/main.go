@@ -80,7 +80,7 @@ func serve(ctx context.Context, start peers.Start) error {
 	if err := errors.Join(w.Shutdown(grace), sessions.Wait()); err != nil {
 		return err
 	}
-	fmt.Printf("server: shut down cleanly, with %d calls running\n", clients)
+	fmt.Printf("server: shut down cleanly, after finishing %d slow calls\n", clients)
 	return nil
 }
 
