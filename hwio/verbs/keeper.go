@@ -147,11 +147,14 @@ func (p *port) takeEvent(uintptr) bool {
 }
 
 func (p *port) takeDeviceEvents(uintptr) (done bool) {
-	if err := p.device.Events(); err != nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.fail(err)
+	finished, err := p.device.Events()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.fail(err)
+	for _, qp := range finished {
+		p.service.finished(qp)
 	}
+	p.advanceTouched()
 	return false
 }
 

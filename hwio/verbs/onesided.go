@@ -39,14 +39,15 @@ type oneSided struct {
 	nextAddress atomic.Uint64
 }
 
-func newOneSided(c *conn, settled peering) (*oneSided, error) {
+func newOneSided(c *conn, cq ibv.Part, settled peering) (*oneSided, error) {
 	windows, err := newDomain(c.port.device)
 	if err != nil {
 		return nil, err
 	}
+	unbuilt := end{conn: c, cq: cq, path: settled.path}
 	o := &oneSided{
-		initiator: initiator{end: end{conn: c, path: settled.path}, maxRequest: min(settled.maxMessage, maxRequest)},
-		target:    target{end: end{conn: c, path: settled.path}, windows: windows},
+		initiator: initiator{end: unbuilt, maxRequest: min(settled.maxMessage, maxRequest)},
+		target:    target{end: unbuilt, windows: windows},
 	}
 	o.nextAddress.Store((1 + rand.Uint64N(1<<32)) * windowAlign)
 	return o, nil
@@ -114,6 +115,7 @@ func (o *oneSided) close() {
 // end is a queue pair for one-sided traffic, with a page for its signals.
 type end struct {
 	conn *conn
+	cq   ibv.Part // that of the frames too, so that a signal is seen before a later Open or Close
 	path ibv.Path
 
 	qp    *ibv.QP // nil until built
@@ -139,14 +141,10 @@ func (e *end) build(pd ibv.PD, c completer, sends, receives int) (err error) {
 			return explainLimit(err)
 		}
 	}
-	if e.owner, err = p.enrol(c, endDepth); err != nil {
+	if e.qp, err = pd.NewQP(ibv.QPConfig{Type: ibv.RC, CQ: e.cq, Sends: sends, Receives: receives}); err != nil {
 		return explainLimit(err)
 	}
-	if e.qp, err = pd.NewQP(ibv.QPConfig{Type: ibv.RC, CQ: p.cq, Sends: sends, Receives: receives}); err != nil {
-		p.dismiss(e.owner, endDepth)
-		return explainLimit(err)
-	}
-	e.path.SendPSN = newPSN()
+	e.owner, e.path.SendPSN = p.enrol(c), newPSN()
 	return nil
 }
 
@@ -168,7 +166,7 @@ func (e *end) destroy() {
 	if e.qp != nil {
 		p := e.conn.port
 		p.report(e.qp.Close())
-		p.dismiss(e.owner, endDepth)
+		p.dismiss(e.owner)
 		e.qp = nil
 	}
 }

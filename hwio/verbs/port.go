@@ -19,9 +19,6 @@ const (
 	receives = 512
 	// receiveSize holds a route header and a packet, in whole cache lines.
 	receiveSize = wire.MaxPacket + 64
-
-	// initialCompletions is the first size of the hardware completion queue.
-	initialCompletions = 2048
 )
 
 // port is what the connections on one port of a device share: a hardware
@@ -52,8 +49,7 @@ type port struct {
 	// These exist from the first connection on.
 	service  service
 	cq       *ibv.CQ
-	capacity int // of cq
-	reserved int // completions that could be pending at once; <= capacity
+	shares   []*share // of cq
 	inbound  buffer
 	unposted []ibv.Recv
 	pool     sendPool
@@ -75,21 +71,9 @@ type service interface {
 	received(wc *ibv.Completion, data []byte)
 	// expire runs when the alarm that the service set goes off.
 	expire(now time.Duration)
+	// finished notes that a broken queue pair will take no more shared buffers.
+	finished(qp uint32)
 	close() error
-}
-
-// owner is the upper half of a work request's ID. It outlives its queue pair's
-// number, which the device may reuse while old completions are still queued.
-type owner uint32
-
-// sharedReceive owns the port's receive buffers.
-const sharedReceive owner = 0
-
-func (o owner) id(n uint32) uint64 { return uint64(o)<<32 | uint64(n) }
-
-// completer handles the completions of one owner.
-type completer interface {
-	completed(wc *ibv.Completion)
 }
 
 func openPort(t transport, s selector, logger *slog.Logger) (p *port, state portState, err error) {
@@ -144,10 +128,9 @@ func (p *port) newConn(local *wire.Address) (c *conn, err error) {
 }
 
 func (p *port) start() (err error) {
-	if p.cq, err = p.device.NewCQ(initialCompletions); err != nil {
+	if p.cq, err = p.device.NewCQ(); err != nil {
 		return err
 	}
-	p.capacity, p.reserved = initialCompletions, receives
 	if p.inbound, err = newBuffer(p.domain.pd, receives*receiveSize); err != nil {
 		return err
 	}
@@ -176,7 +159,7 @@ func (p *port) release() (err error) {
 	if p.cq != nil {
 		err = errors.Join(err, p.cq.Close())
 	}
-	p.service, p.cq = nil, nil
+	p.service, p.cq, p.shares = nil, nil, nil
 	return errors.Join(err, p.inbound.close(), p.pool.close())
 }
 
@@ -194,36 +177,6 @@ func (p *port) close() error {
 	p.keeper.closeFiles()
 	p.routines.Wait()
 	return errors.Join(p.release(), p.domain.close(), p.device.Close())
-}
-
-// enrol names the owner of a queue pair, and makes room for its completions:
-// one too many would break the queue for every connection.
-func (p *port) enrol(c completer, completions int) (owner, error) {
-	if need := p.reserved + completions; need > p.capacity {
-		size := need + need/4
-		if err := p.cq.Resize(size); err != nil {
-			return 0, fmt.Errorf("the completion queue has no room for more than %d connections: %w", len(p.conns), err)
-		}
-		p.capacity = size
-		if p.keeper.notified {
-			// Nothing promises that the request survives a resize.
-			if err := p.cq.Notify(); err != nil {
-				return 0, err
-			}
-		}
-	}
-	p.reserved += completions
-	for p.lastOwner++; p.lastOwner == sharedReceive || p.owners[p.lastOwner] != nil; {
-		p.lastOwner++
-	}
-	p.owners[p.lastOwner] = c
-	return p.lastOwner, nil
-}
-
-// dismiss undoes enrol. The owner's remaining completions are dropped.
-func (p *port) dismiss(o owner, completions int) {
-	delete(p.owners, o)
-	p.reserved -= completions
 }
 
 // report logs a failure to free something, which no caller is there to hear.

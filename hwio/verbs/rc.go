@@ -18,8 +18,14 @@ const (
 	// rcDepth is the size of a connection's send queue.
 	rcDepth = 64
 
-	// drainLimit bounds the wait for a broken queue pair's last completion.
-	drainLimit = time.Second
+	// rcCompletions is what a connection reserves. That covers its one-sided queue
+	// pairs too, so that a full port refuses a connection and never a transfer.
+	rcCompletions = rcDepth + 2*endDepth
+
+	// These bound the waits for a broken queue pair to finish with the shared
+	// receive queue, which not every device reports, and for its last completion.
+	finishLimit = tickInterval
+	drainLimit  = time.Second
 )
 
 // rcService gives each connection a reliable queue pair, over one shared
@@ -55,6 +61,13 @@ func (s *rcService) received(wc *ibv.Completion, data []byte) {
 	s.port.touch(r.conn)
 }
 
+func (s *rcService) finished(qp uint32) {
+	if r := s.pipes[qp]; r != nil {
+		r.finished = true
+		s.port.touch(r.conn)
+	}
+}
+
 // brokenBy is the error of a connection whose queue pair failed.
 func brokenBy(status ibv.Status) error {
 	switch status {
@@ -75,23 +88,27 @@ func newPSN() uint32 { return rand.Uint32() & wire.Mask24 }
 type rcPipe struct {
 	service *rcService
 	conn    *conn
+	share   *share
 	queue   sendQueue
 	slot    *slot // between buffer and push
 
-	drainUntil time.Duration // 0 until the queue pair is broken on purpose
+	brokenAt time.Duration // 0 until retire breaks the queue pair
+	finished bool          // it will take no more shared buffers
+	draining bool          // its last request is posted
 }
 
 func (s *rcService) newPipe(c *conn, local *wire.Address) (_ pipe, err error) {
 	p := s.port
 	r := &rcPipe{service: s, conn: c, queue: sendQueue{port: p, slots: make([]*slot, rcDepth)}}
-	if r.queue.owner, err = p.enrol(r, rcDepth); err != nil {
+	if r.share, err = p.reserve(rcCompletions); err != nil {
 		return nil, err
 	}
-	r.queue.qp, err = p.domain.pd.NewQP(ibv.QPConfig{Type: ibv.RC, CQ: p.cq, SRQ: s.srq, Sends: rcDepth, Inline: inlineWish})
+	r.queue.qp, err = p.domain.pd.NewQP(ibv.QPConfig{Type: ibv.RC, CQ: r.share.Part, SRQ: s.srq, Sends: rcDepth, Inline: inlineWish})
 	if err != nil {
-		p.dismiss(r.queue.owner, rcDepth)
+		r.share.reserved -= rcCompletions
 		return nil, err
 	}
+	r.queue.owner = p.enrol(r)
 	s.pipes[r.queue.qp.Number] = r
 	local.QueuePair = wire.QueuePair{Number: r.queue.qp.Number, PSN: newPSN()}
 	return r, nil
@@ -103,7 +120,7 @@ func (r *rcPipe) join(_ context.Context, _ hwio.Link, settled peering) (hwio.Con
 	if err := r.queue.qp.Connect(path); err != nil {
 		return nil, fmt.Errorf("no route to %v: %w", settled.peer.IP(), err)
 	}
-	oneSided, err := newOneSided(r.conn, settled)
+	oneSided, err := newOneSided(r.conn, r.share.Part, settled)
 	if err != nil {
 		return nil, err
 	}
@@ -152,22 +169,32 @@ func (r *rcPipe) probe() {
 	r.flush()
 }
 
-// retire breaks the queue pair, and destroys it once a last request has come
-// back. Destroying it sooner would discard completions, and with them the shared
-// receive buffers that they return.
 func (r *rcPipe) retire(now time.Duration) bool {
 	q := &r.queue
-	if r.drainUntil == 0 && r.conn.bodySize > 0 {
-		r.drainUntil = now + drainLimit
-		q.port.report(q.qp.Break())
-		r.probe()
-	}
-	if !q.idle() && q.err == nil && q.port.err == nil && now < r.drainUntil {
+	if joined := r.conn.bodySize > 0; joined && q.port.err == nil && !r.drain(now) {
 		return false
 	}
 	q.port.report(q.qp.Close())
 	q.complete(q.added)
-	q.port.dismiss(q.owner, rcDepth)
+	q.port.dismiss(q.owner)
+	r.share.reserved -= rcCompletions
 	delete(r.service.pipes, q.qp.Number)
 	return true
+}
+
+// drain (1) breaks the queue pair, (2) waits until it has finished with the shared
+// receive queue, and (3) has a last request come back behind every completion.
+// Destroying it sooner would discard some, and the port would lose their buffers
+// for good.
+func (r *rcPipe) drain(now time.Duration) (done bool) {
+	q := &r.queue
+	if r.brokenAt == 0 {
+		r.brokenAt = now
+		q.port.report(q.qp.Break())
+	}
+	if !r.draining && (r.finished || now >= r.brokenAt+finishLimit) {
+		r.draining = true
+		r.probe()
+	}
+	return r.draining && q.idle() || now >= r.brokenAt+drainLimit
 }

@@ -17,16 +17,20 @@ import (
 	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
 )
 
-// There are more connections than the completion queue first has room for.
+// There are more connections than a completion queue has room for: on the left
+// until it is resized, and on the right even then.
 func TestManyGoroutinesShareAPort(t *testing.T) {
 	forBoth(t, func(t *testing.T, tr transport) {
 		left, right := openOn(t, tr, "rxe0"), openOn(t, tr, "rxe1")
+		right.ports[0].device.Attr.MaxCompletions = receives + 8*rcCompletions
 		before := ibv.Successes("ibv_create_qp")
 		var pairs [30][2]*side
 		for i := range pairs {
 			pairs[i][0], pairs[i][1] = connect(t, left, right)
 		}
 		assert.Equal(t, map[transport]uint64{rc: 2 * uint64(len(pairs)), ud: 2}[tr], ibv.Successes("ibv_create_qp")-before)
+		locked(pairs[0][0], func(c *conn) { assert.Len(t, c.port.shares, 1) })
+		locked(pairs[0][1], func(c *conn) { assert.Len(t, c.port.shares, map[transport]int{rc: 4, ud: 1}[tr]) })
 
 		var group sync.WaitGroup
 		frames := mixedFrames(20)
@@ -34,6 +38,27 @@ func TestManyGoroutinesShareAPort(t *testing.T) {
 			group.Go(func() { exchange(pair[0], pair[1], frames...) })
 		}
 		group.Wait()
+		if last := pairs[len(pairs)-1]; tr == rc {
+			read := register(t, last[1], 100).op(hwio.OpRead, expose(t, last[0], make([]byte, 100), hwio.ReadOnly))
+			assert.NoError(t, last[1].do(read)[0])
+		}
+	})
+}
+
+// A device may still fill a shared buffer after its queue pair is broken.
+func TestQueuePairFinishesReceivingBeforeItIsDestroyed(t *testing.T) {
+	needDevices(t)
+	a, b := connect(t, openOn(t, rc, "rxe0"), openOn(t, rc, "rxe1"))
+	a.send(mixedFrames(10)...)
+	locked(b, func(c *conn) {
+		c.fail(io.ErrUnexpectedEOF)
+		c.close()
+		assert.False(t, c.pipe.(*rcPipe).draining, "the last request went before the device's event")
+	})
+	eventually(t, b, func(c *conn) bool { return c.phase == gone })
+	locked(b, func(c *conn) {
+		assert.True(t, c.pipe.(*rcPipe).draining)
+		assert.Equal(t, receives, c.port.shares[0].reserved)
 	})
 }
 

@@ -46,21 +46,24 @@ type udService struct {
 	waiting []*udPipe          // those that need the send queue to move
 }
 
-func newUDService(p *port) (_ service, err error) {
+func newUDService(p *port) (service, error) {
 	s := &udService{port: p, pipes: make(map[uint64]*udPipe), queue: sendQueue{port: p, slots: make([]*slot, udDepth)}}
-	if s.queue.owner, err = p.enrol(s, udDepth); err != nil {
-		return nil, err
-	}
-	s.queue.qp, err = p.domain.pd.NewQP(ibv.QPConfig{Type: ibv.UD, CQ: p.cq, Sends: udDepth, Receives: receives, Inline: inlineWish})
+	share, err := p.reserve(udDepth)
 	if err != nil {
-		p.dismiss(s.queue.owner, udDepth)
 		return nil, err
 	}
+	s.queue.qp, err = p.domain.pd.NewQP(ibv.QPConfig{Type: ibv.UD, CQ: share.Part, Sends: udDepth, Receives: receives, Inline: inlineWish})
+	if err != nil {
+		return nil, err
+	}
+	s.queue.owner = p.enrol(s)
 	return s, s.queue.qp.Bind(p.selector.port, qkey)
 }
 
+func (*udService) finished(uint32) {}
+
 func (s *udService) close() error {
-	s.port.dismiss(s.queue.owner, udDepth)
+	s.port.dismiss(s.queue.owner)
 	return s.queue.qp.Close()
 }
 

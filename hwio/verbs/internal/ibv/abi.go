@@ -10,14 +10,17 @@ import "structs"
 
 // DeviceAttr is struct ibv_device_attr.
 type DeviceAttr struct {
-	_           structs.HostLayout
-	_           [18]uint64
-	MaxReadsIn  int32 `c:"max_qp_rd_atom"`
-	_           [2]int32
-	MaxReadsOut int32 `c:"max_qp_init_rd_atom"`
-	_           [16]int32
-	_           [3]uint8
-	Ports       uint8 `c:"phys_port_cnt"`
+	_              structs.HostLayout
+	_              [16]uint64
+	_              int32
+	MaxCompletions int32 `c:"max_cqe"`
+	_              [2]int32
+	MaxReadsIn     int32 `c:"max_qp_rd_atom"`
+	_              [2]int32
+	MaxReadsOut    int32 `c:"max_qp_init_rd_atom"`
+	_              [16]int32
+	_              [3]uint8
+	Ports          uint8 `c:"phys_port_cnt"`
 }
 
 // PortAttr is struct ibv_port_attr.
@@ -165,8 +168,8 @@ type srqInitAttr struct {
 
 type asyncEvent struct {
 	_    structs.HostLayout
-	_    uintptr
-	kind uint32 `c:"event_type"`
+	qp   uintptr `c:"element.qp"`
+	kind uint32  `c:"event_type"`
 }
 
 // The library allocates the structures below, so only their starts are mirrored.

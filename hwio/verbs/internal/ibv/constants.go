@@ -128,4 +128,5 @@ const (
 	eventCQError     = 0  // IBV_EVENT_CQ_ERR
 	eventDeviceFatal = 8  // IBV_EVENT_DEVICE_FATAL
 	eventSRQError    = 14 // IBV_EVENT_SRQ_ERR
+	eventLastReceive = 16 // IBV_EVENT_QP_LAST_WQE_REACHED
 )

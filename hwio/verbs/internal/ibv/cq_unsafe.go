@@ -31,43 +31,56 @@ type scratch struct {
 	sends       [Batch]sendWR
 	receives    [Batch]recvWR
 	spans       [Batch]Span
-	out         [2]uintptr // results that are not needed
+	out         [2]uintptr // for results
 }
 
-// CQ is a completion queue with its channel. Requests for the queue pairs that
-// use it are posted through it too. One goroutine at a time may use it.
+// CQ is the completion queues that share one channel, polled as one. Requests for
+// the queue pairs that use them are posted through it too. One goroutine at a time
+// may use it.
 type CQ struct {
-	handle, channel uintptr
-	ops             *contextHead // verbs.h calls the data path through this table
-	mapping         []byte
-	scratch         *scratch
-	args            [3]uintptr // reused, since a variadic call would allocate
+	context, channel uintptr
+	parts            []Part
+	first            int          // the part that Poll starts with
+	ops              *contextHead // verbs.h calls the data path through this table
+	mapping          []byte
+	scratch          *scratch
+	args             [3]uintptr // reused, since a variadic call would allocate
 }
 
-// NewCQ makes a queue for that many completions. One more breaks it for good.
-func (c *Context) NewCQ(entries int) (cq *CQ, err error) {
-	cq = &CQ{ops: at[contextHead](c.handle)}
+// Part is one completion queue of a [CQ]. Only completions of the same part keep
+// their order.
+type Part struct{ handle uintptr }
+
+// NewCQ makes a CQ that has no parts yet.
+func (c *Context) NewCQ() (cq *CQ, err error) {
+	cq = &CQ{context: c.handle, ops: at[contextHead](c.handle)}
 	cq.mapping, err = unix.Mmap(-1, 0, int(unsafe.Sizeof(scratch{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}
 	cq.scratch = (*scratch)(unsafe.Pointer(&cq.mapping[0]))
-	if cq.channel, err = createChannel.create(c.handle); err == nil {
-		cq.handle, err = createCQ.create(c.handle, uintptr(entries), 0, cq.channel, 0)
-	}
-	if err != nil {
+	if cq.channel, err = createChannel.create(c.handle); err != nil {
 		return nil, errors.Join(err, cq.Close())
 	}
 	return cq, nil
 }
 
-// Resize makes room for that many completions. Not every device can.
-func (cq *CQ) Resize(entries int) error { return resizeCQ.check(cq.handle, uintptr(entries)) }
+// AddPart makes a queue for that many completions. One more breaks it for good.
+func (cq *CQ) AddPart(entries int) (Part, error) {
+	handle, err := createCQ.create(cq.context, uintptr(entries), 0, cq.channel, 0)
+	if err == nil {
+		cq.parts = append(cq.parts, Part{handle})
+	}
+	return Part{handle}, err
+}
 
-// Close destroys the queue and its channel.
+// Resize makes room for that many completions. Not every device can.
+func (p Part) Resize(entries int) error { return resizeCQ.check(p.handle, uintptr(entries)) }
+
+// Close destroys the parts and their channel.
 func (cq *CQ) Close() (err error) {
-	if cq.handle != 0 {
-		err = destroyCQ.check(cq.handle)
+	for _, part := range cq.parts {
+		err = errors.Join(err, destroyCQ.check(part.handle))
 	}
 	if cq.channel != 0 {
 		err = errors.Join(err, destroyChannel.check(cq.channel))
@@ -78,27 +91,45 @@ func (cq *CQ) Close() (err error) {
 // FD is the channel's descriptor, which is readable while an event is pending.
 func (cq *CQ) FD() int { return int(at[channelHead](cq.channel).fd) }
 
-// Notify asks for one event at the next completion. Those already in the queue
-// cause none, so poll afterwards.
-func (cq *CQ) Notify() error { return cq.check("ibv_req_notify_cq", cq.ops.notifyCQ, cq.handle, 0, 0) }
+// Notify asks for an event at the next completion of each part. Those already
+// queued cause none, so poll afterwards.
+func (cq *CQ) Notify() error {
+	for _, part := range cq.parts {
+		if err := cq.check("ibv_req_notify_cq", cq.ops.notifyCQ, part.handle, 0, 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // TakeEvent consumes an event, if one is pending. FD must be non-blocking.
 func (cq *CQ) TakeEvent() bool {
-	out := &cq.scratch.out
-	if cq.call(getCQEvent.address, cq.channel, addressOf(&out[0]), addressOf(&out[1])) != 0 {
+	part, unused := &cq.scratch.out[0], &cq.scratch.out[1]
+	if cq.call(getCQEvent.address, cq.channel, addressOf(part), addressOf(unused)) != 0 {
 		return false
 	}
-	cq.call(ackCQEvents.address, cq.handle, 1, 0)
+	cq.call(ackCQEvents.address, *part, 1, 0)
 	return true
 }
 
-// Poll takes up to Batch completions, which are valid until the next Poll.
+// Poll takes up to Batch completions, which are valid until the next Poll. Fewer
+// mean that it emptied every part.
 func (cq *CQ) Poll() ([]Completion, error) {
-	n := cq.call(cq.ops.pollCQ, cq.handle, Batch, addressOf(&cq.scratch.completions))
-	if n < 0 {
-		return nil, failure("ibv_poll_cq", n)
+	taken := 0
+	for range cq.parts {
+		part := cq.parts[cq.first]
+		if cq.first++; cq.first == len(cq.parts) {
+			cq.first = 0
+		}
+		n := cq.call(cq.ops.pollCQ, part.handle, uintptr(Batch-taken), addressOf(&cq.scratch.completions[taken]))
+		if n < 0 {
+			return nil, failure("ibv_poll_cq", n)
+		}
+		if taken += int(n); taken == Batch {
+			break
+		}
 	}
-	return cq.scratch.completions[:n], nil
+	return cq.scratch.completions[:taken], nil
 }
 
 // Send is a request for a send queue.

@@ -106,12 +106,16 @@ func (c *Context) GIDs() ([]GIDEntry, error) {
 // EventFD is the descriptor that is readable while Events has some to take.
 func (c *Context) EventFD() int { return int(at[contextHead](c.handle).asyncFD) }
 
-// Events takes the device's pending events, and returns an error if one says
-// that something shared has broken for good. EventFD must be non-blocking.
-func (c *Context) Events() (fatal error) {
+// Events takes the device's pending events. It returns the numbers of the broken
+// queue pairs that have finished with their shared receive queue, and an error if
+// something shared has broken for good. EventFD must be non-blocking.
+func (c *Context) Events() (finished []uint32, fatal error) {
 	event := new(asyncEvent)
 	for getAsyncEvent.check(c.handle, uintptr(unsafe.Pointer(event))) == nil {
 		switch event.kind {
+		case eventLastReceive:
+			// Destroying the queue pair waits for the acknowledgement below.
+			finished = append(finished, at[qpHead](event.qp).number)
 		case eventDeviceFatal:
 			fatal = errors.New("the device failed")
 		case eventCQError:
@@ -121,5 +125,5 @@ func (c *Context) Events() (fatal error) {
 		}
 		ackAsyncEvent.call(uintptr(unsafe.Pointer(event)))
 	}
-	return fatal
+	return finished, fatal
 }

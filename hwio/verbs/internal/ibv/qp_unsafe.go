@@ -42,7 +42,7 @@ func (s SRQ) Close() error { return destroySRQ.check(s.handle) }
 // QPConfig sizes a queue pair.
 type QPConfig struct {
 	Type            QPType
-	CQ              *CQ
+	CQ              Part
 	SRQ             SRQ // if set, Receives is zero
 	Sends, Receives int
 	Inline          int // in bytes; a wish, which the device may cut
