@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
+	"github.com/tagwire/tagwire/internal/rig"
 )
 
 // endpoints connects two workers, whose lanes take the devices in opposite orders.
@@ -173,4 +175,12 @@ func TestLockedMemoryLimitFallsBack(t *testing.T) {
 			assert.NotZero(t, a.Stats().RegistrationsRefused+b.Stats().RegistrationsRefused)
 		})
 	}
+
+	t.Run("to TCP", func(t *testing.T) {
+		require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: limit}))
+		a, b := rig.Setup{Transport: "rc"}.Pair(t, tagwire.WithTransports("rc", "tcp"))
+		assert.Equal(t, "tcp", a.Lanes()[0].Transport)
+		assert.Regexp(t, "rc.*locked-memory limit", fmt.Sprint(a.Refused()))
+		transfer(rig.Context(t), t, a, b, allSizes...)
+	})
 }

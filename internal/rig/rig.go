@@ -44,7 +44,7 @@ func Each(t *testing.T, test func(t *testing.T, s Setup)) {
 
 // Options returns the options of s, followed by more.
 func (s Setup) Options(more ...tagwire.Option) []tagwire.Option {
-	opts := []tagwire.Option{tagwire.WithTransports(s.Transport)}
+	opts := append(Devices(s.Transport), tagwire.WithTransports(s.Transport))
 	if s.Dedicated {
 		opts = append(opts, tagwire.WithDedicatedProgress())
 	}

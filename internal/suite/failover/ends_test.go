@@ -20,6 +20,7 @@ import (
 )
 
 func TestBothSidesMustAgree(t *testing.T) {
+	rig.Need(t, "tcp")
 	ln := newEnd(t, tagwire.WithFailover(0)).listen(t, "127.0.0.1:0")
 	_, err := newEnd(t).worker.Dial(rig.Context(t), ln.Addr().String())
 	assert.ErrorContains(t, err, "the dialler has failover on and the listener does not")
@@ -75,9 +76,7 @@ func TestKilledPeerIsLost(t *testing.T) {
 	// Only on one host can a kill be told from a cut.
 	for transport, window := range map[string]time.Duration{"shm": forever, "tcp": 100 * time.Millisecond} {
 		t.Run(transport, func(t *testing.T) {
-			if transport == "shm" && !slices.Contains(rig.Transports(), "shm") {
-				t.Skip("shared memory is not under test")
-			}
+			rig.Need(t, transport)
 			ln := newEnd(t, orTCP(transport)).listen(t, "127.0.0.1:0")
 			victim.Start(t, victimArgs{ln.Addr().String(), transport, window})
 			ctx := rig.Context(t)
@@ -152,6 +151,7 @@ func TestCutAnywhereInTheClosingHandshake(t *testing.T) {
 }
 
 func TestRedialFollowsANameThatHasMoved(t *testing.T) {
+	rig.Need(t, "tcp")
 	b := newEnd(t)
 	ln := b.listen(t, "127.0.0.1:0")
 	first := newRelay(t, "127.0.0.1:0", ln.Addr().String())

@@ -72,6 +72,7 @@ func connect(t testing.TB, a, b *end, ln *tagwire.Listener, addrs ...string) {
 // relayed connects a to b with that many TCP lanes, each through a relay of its own.
 func relayed(t testing.TB, lanes int, opts ...tagwire.Option) (a, b *end, relays []*relay) {
 	t.Helper()
+	rig.Need(t, "tcp")
 	a, b = newEnd(t, opts...), newEnd(t, opts...)
 	ln := b.listen(t, "127.0.0.1:0")
 	var addrs []string

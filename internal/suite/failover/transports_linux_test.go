@@ -74,6 +74,7 @@ func direct(t testing.TB, a, b *end, transport string) {
 }
 
 func TestSharedMemoryFailsOverToTCP(t *testing.T) {
+	rig.Need(t, "shm")
 	all := hwio.Transports()
 	shm := all[slices.IndexFunc(all, func(t hwio.Transport) bool { return t.Name() == "shm" })]
 	var broken atomic.Bool
@@ -148,6 +149,7 @@ var twoLinks = child.Define("two links", func(self *child.Self, downed int) {
 func init() { runtime.LockOSThread() } // the main thread stands for the process, so it must not move
 
 func TestLinkTakenDownUnderTwoLanes(t *testing.T) {
+	rig.Need(t, "tcp")
 	t.Parallel()
 	if _, err := exec.LookPath("ip"); err != nil {
 		child.Unavailable(t, "the ip command", err)
@@ -161,9 +163,7 @@ func TestLinkTakenDownUnderTwoLanes(t *testing.T) {
 }
 
 func TestRCFailsOverToTCP(t *testing.T) {
-	if os.Getenv("TWTEST_RDMA") != "1" {
-		t.Skip("needs the Soft-RoCE devices of a virtual machine: run scripts/test-rdma")
-	}
+	rig.Need(t, "rc") // and the devices and links of scripts/rdma-vm
 	for _, scheme := range []tagwire.Scheme{tagwire.SchemeGet, tagwire.SchemePut, tagwire.SchemePipeline} {
 		for lanes := 1; lanes <= 2; lanes++ {
 			t.Run(fmt.Sprint(scheme, " on ", lanes), func(t *testing.T) {

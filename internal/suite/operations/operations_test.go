@@ -101,7 +101,11 @@ func TestMetricsReportWorkersEndpointsAndLanes(t *testing.T) {
 	sum, _ = collect(t, reader, "tagwire.worker.unexpected")
 	assert.Equal(t, 6*proto.CreditFor(5), int(sum))
 	sum, _ = collect(t, reader, "tagwire.lane.payload", in, attribute.String("transport", s.Transport))
-	assert.Greater(t, int(sum), 2*large)
+	if s.Transport == "rc" {
+		assert.Less(t, int(sum), large, "a lane does not see what the peer's device writes")
+	} else {
+		assert.Greater(t, int(sum), 2*large)
+	}
 
 	require.NoError(t, receiver.Close())
 	_, points = collect(t, reader, "tagwire.worker.messages")

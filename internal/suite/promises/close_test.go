@@ -231,6 +231,7 @@ func TestPromise1_ShutdownKeepsItsDeadlineAgainstAStoppedPeer(t *testing.T) {
 }
 
 func TestPromise1_ShutdownKeepsItsDeadlineAgainstAStuckAdmission(t *testing.T) {
+	rig.Need(t, "tcp")
 	s := rig.Setup{Transport: "tcp"}
 	w, asked, release := s.Worker(t, hasty), make(chan struct{}), make(chan struct{})
 	defer close(release)

@@ -98,6 +98,7 @@ var noTLS tagwire.Option
 func transportOf(ep *tagwire.Endpoint) string { return ep.Lanes()[0].Transport }
 
 func TestSharedMemoryWorksAcrossContainers(t *testing.T) {
+	rig.Need(t, "shm")
 	in := func(flags uintptr) []child.Option { return []child.Option{child.InNamespaces(flags)} }
 	const isolated = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWNS | unix.CLONE_NEWNET
 	noReadv := []uint32{unix.SYS_PROCESS_VM_READV}
@@ -143,6 +144,7 @@ func TestSharedMemoryWorksAcrossContainers(t *testing.T) {
 }
 
 func TestSharedMemorySurvivesSeccompAfterConnecting(t *testing.T) {
+	rig.Need(t, "shm")
 	w := rig.Setup{Transport: "shm"}.Worker(t)
 	p := script{}.start(t, w)
 	p.exercise(w)
@@ -156,6 +158,7 @@ func TestSharedMemorySurvivesSeccompAfterConnecting(t *testing.T) {
 }
 
 func TestTCPTakesOverAndTheEndpointSaysWhy(t *testing.T) {
+	rig.Need(t, "shm")
 	requireTCP := func(t *testing.T, p *puppet, why string) {
 		require.Equal(t, "tcp", transportOf(p.ep))
 		refused := p.ep.Refused()
@@ -209,6 +212,7 @@ func scribbleOnSharedMemory(t testing.TB, _ *tagwire.Worker, ep *tagwire.Endpoin
 }
 
 func TestPromise7_APeerThatRewritesSharedMemoryHarmsOnlyItself(t *testing.T) {
+	rig.Need(t, "shm")
 	together(t, []int{small, 5000, 1 << 20}, func(t *testing.T, size int) {
 		var log warnings
 		s := rig.Setup{Transport: "shm", Dedicated: size == 5000}

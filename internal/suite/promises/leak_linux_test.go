@@ -117,7 +117,7 @@ var churnProgram = child.Define("churn", func(self *child.Self, c churn) {
 // BenchmarkChurn does the same for longer.
 func TestPromise8_RoundsOfDialSendAndCloseLeaveNothing(t *testing.T) {
 	eachTogether(t, func(t *testing.T, s rig.Setup) {
-		churnProgram.Start(t, churn{s, 200}, unprivileged()...).Wait()
+		churnProgram.Start(t, churn{s, rig.Scaled(200, 40)}, unprivileged()...).Wait()
 	})
 }
 

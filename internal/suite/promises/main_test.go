@@ -24,9 +24,10 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
+// soon is "at once" on a loaded machine. It is far short of never.
+var soon = rig.Scaled(15*time.Second, time.Minute)
+
 const (
-	// soon is "at once" on a loaded machine. It is far short of never.
-	soon = 15 * time.Second
 	// never is a time-out that no test lives to see.
 	never = time.Hour
 	// settle is long enough for most goroutines to reach the point where they

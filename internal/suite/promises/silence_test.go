@@ -17,7 +17,7 @@ import (
 
 // brief is a peer time-out that a live peer meets even on a loaded machine. The
 // tests that wait for it to pass are parallel, and so run after all the others.
-const brief = time.Second
+var brief = rig.Scaled(time.Second, 3*time.Second)
 
 var impatient = tagwire.WithPeerTimeout(brief)
 
@@ -125,6 +125,7 @@ type writerFunc func(p []byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestPromise1_ACutOffPeerIsLostOnBothSides(t *testing.T) {
+	rig.Need(t, "tcp")
 	t.Parallel()
 	together(t, []bool{false, true}, func(t *testing.T, dedicated bool) {
 		s := rig.Setup{Transport: "tcp", Dedicated: dedicated}
@@ -155,8 +156,10 @@ func TestAQuietPeerIsNotLost(t *testing.T) {
 }
 
 func TestAPeerBusyWithOneLongTransferIsNotLost(t *testing.T) {
+	rig.Need(t, "tcp")
 	t.Parallel()
-	const size, perByte = 16 << 20, brief * 3 / 2 / (16 << 20)
+	const size = 16 << 20
+	perByte := brief * 3 / 2 / size
 	ctx, s := rig.Context(t), rig.Setup{Transport: "tcp"}
 	ln := listen(t, s.Worker(t, impatient))
 	slow := newRelay(t, ln.Addr().String(), func(data []byte) { time.Sleep(time.Duration(len(data)) * perByte) })
@@ -172,7 +175,8 @@ func TestPeersThatNeverPauseAreNotLost(t *testing.T) {
 	t.Parallel()
 	eachTogether(t, func(t *testing.T, s rig.Setup) {
 		a, b := s.Pair(t, impatient, tagwire.WithLanes(2))
-		ctx, data, buf := rig.Context(t), make([]byte, 32<<20), make([]byte, 32<<20)
+		size := rig.Scaled(32<<20, 4<<20)
+		ctx, data, buf := rig.Context(t), make([]byte, size), make([]byte, size)
 		for start := time.Now(); time.Since(start) < brief*5/4; {
 			require.NoError(t, tagwire.WaitAll(a.SendAsync(ctx, 1, data), b.RecvAsync(ctx, tagwire.Any(), buf)))
 		}

@@ -54,8 +54,8 @@ func firstPoints(t *testing.T, s rig.Setup) []point {
 // the last time that each side reached each of its stages.
 func survey(t *testing.T, s rig.Setup) (all []point) {
 	for _, w := range ways {
-		if w.Scheme == tagwire.SchemeGet && s.Transport == "tcp" {
-			continue // a socket has no get, and puts instead
+		if w.Scheme == tagwire.SchemeGet && (s.Transport == "tcp" || s.Transport == "ud") {
+			continue // these have no get, and put instead
 		}
 		var mu sync.Mutex
 		counts := map[bool]map[string]int32{true: {}, false: {}}
@@ -84,7 +84,17 @@ func survey(t *testing.T, s rig.Setup) (all []point) {
 			}
 		}
 	}
-	return all
+	return rig.Scaled(all, half(all, s.Dedicated))
+}
+
+// half deals the points between the two forms of progress, since each costs a process.
+func half(all []point, odd bool) (some []point) {
+	for i, p := range all {
+		if odd == (i%2 == 1) {
+			some = append(some, p)
+		}
+	}
+	return some
 }
 
 // script returns that of a puppet that is struck at p.

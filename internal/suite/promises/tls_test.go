@@ -87,6 +87,7 @@ func TestMutualTLSDecidesWhoGetsIn(t *testing.T) {
 }
 
 func TestWithTLSNoLaneCarriesCleartext(t *testing.T) {
+	rig.Need(t, "tcp")
 	secret := []byte("attack at dawn, ")
 	for _, encrypted := range []bool{false, true} {
 		s, opts := rig.Setup{Transport: "tcp"}, []tagwire.Option{tagwire.WithLanes(3)}
@@ -118,6 +119,7 @@ func TestWithTLSNoLaneCarriesCleartext(t *testing.T) {
 // Both directions fill their sockets, so writes would block, and sends are
 // cancelled with part of a frame encrypted.
 func TestPromise2_CancellingUnderTLS(t *testing.T) {
+	rig.Need(t, "tcp")
 	r := racer{pattern: rig.Pattern(3, 2<<20), count: 6 * len(raceSizes)}
 	together(t, []bool{false, true}, func(t *testing.T, dedicated bool) {
 		a, b := rig.Setup{Transport: "tcp", Dedicated: dedicated}.Pair(t, tagwire.WithTLS(identities(t, "both")[0]), tagwire.WithLanes(2))

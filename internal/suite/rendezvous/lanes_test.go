@@ -172,9 +172,10 @@ func TestSmallMessagesPassBetweenTheChunksOfALargeOne(t *testing.T) {
 }
 
 func TestBuiltInTCPLanesEachCarryAShare(t *testing.T) {
+	rig.Need(t, "tcp")
 	t.Parallel()
 	const size, lanes = 4 << 20, 4
-	a, b := setupFor(t, "tcp").Pair(t, tagwire.WithLanes(lanes))
+	a, b := rig.Setup{Transport: "tcp"}.Pair(t, tagwire.WithLanes(lanes))
 	ctx, buf := rig.Context(t), make([]byte, size)
 	require.NoError(t, tagwire.WaitAll(a.SendAsync(ctx, 1, payload()[:size]), b.RecvAsync(ctx, tagwire.Any(), buf)))
 	rig.SameBytes(t, payload()[:size], buf)
@@ -185,8 +186,9 @@ func TestBuiltInTCPLanesEachCarryAShare(t *testing.T) {
 }
 
 func TestAnEndpointSaysWhyItRefusedATransportOrAScheme(t *testing.T) {
+	rig.Need(t, "tcp")
 	t.Parallel()
-	a, _ := setupFor(t, "tcp").Pair(t)
+	a, _ := rig.Setup{Transport: "tcp"}.Pair(t)
 	i := slices.IndexFunc(a.Refused(), func(r tagwire.Refusal) bool { return r.Transport == "shm" })
 	require.NotEqual(t, -1, i)
 	require.Contains(t, a.Refused()[i].Reason, "WithTransports")

@@ -19,20 +19,13 @@ const fragment = proto.FragmentSize
 // payload is never written, so every test sends from it.
 var payload = sync.OnceValue(func() []byte { return rig.Pattern(1, 12<<20) })
 
+// Fabrics for the tests that are about one. Those skip in a build or a run without it.
 var (
 	shm        = tap.Options{Inner: "shm"}
 	tcp        = tap.Options{Inner: "tcp"}
 	rdmaFlush  = tap.Options{Inner: "tcp", RDMA: true}
 	rdmaSignal = tap.Options{Inner: "tcp", RDMA: true, Signals: true}
 )
-
-// setupFor skips the test in a build or a run without that transport.
-func setupFor(t *testing.T, transport string) rig.Setup {
-	if !slices.Contains(rig.Transports(), transport) {
-		t.Skipf("%s is not among the transports to test", transport)
-	}
-	return rig.Setup{Transport: transport}
-}
 
 // fabrics lists every transport, and both sorts of software RDMA where its
 // carrier is among them.
@@ -78,11 +71,11 @@ func newPair(t *testing.T, fabric tap.Options, both ...tagwire.Option) *pair {
 }
 
 func newUnlikePair(t *testing.T, fabric tap.Options, sender, receiver options) *pair {
-	setup := setupFor(t, fabric.Inner)
+	rig.Need(t, fabric.Inner)
 	p := &pair{t: t, ctx: rig.Context(t), tap: tap.New(t, fabric)}
-	setup.Transport = p.tap.Name()
-	p.sender.worker = setup.Worker(t, append(options{p.sender.trace.Option()}, sender...)...)
-	p.receiver.worker = setup.Worker(t, append(options{p.receiver.trace.Option()}, receiver...)...)
+	setup := rig.Setup{Transport: p.tap.Name()}
+	p.sender.worker = setup.Worker(t, slices.Concat(rig.Devices(fabric.Inner), options{p.sender.trace.Option()}, sender)...)
+	p.receiver.worker = setup.Worker(t, slices.Concat(rig.Devices(fabric.Inner), options{p.receiver.trace.Option()}, receiver)...)
 	p.sender.Endpoint, p.receiver.Endpoint = rig.Connect(t, p.sender.worker, p.receiver.worker)
 	return p
 }

@@ -91,7 +91,7 @@ func TestPipelinesInBothDirectionsShareABoundedPool(t *testing.T) {
 		t.Skip("it moves 100 MiB")
 	}
 	const peers, size = 12, 4*fragment + 1
-	setup, ctx := setupFor(t, "tcp"), rig.Context(t)
+	setup, ctx := rig.Setup{Transport: "tcp"}, rig.Context(t)
 	w := setup.Worker(t, pipelined...)
 	var futures []tagwire.Future[tagwire.Info]
 	var ends []*tagwire.Endpoint

@@ -58,6 +58,7 @@ func TestBatchOverManyKeys(t *testing.T) {
 }
 
 func TestBatchMergesAndDoesNotAllocateForEachSpan(t *testing.T) {
+	rig.Need(t, "tcp")
 	l := connect(t, rig.Setup{Transport: "tcp"}, register)
 	const count, size = 20_000, 16
 	r, data := l.region(count*size, tagwire.ReadWrite), rig.Pattern(1, count*size)

@@ -8,7 +8,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tagwire/tagwire"
-	_ "github.com/tagwire/tagwire/hwio/verbs" // for TWTEST_TRANSPORTS
 	"github.com/tagwire/tagwire/internal/rig"
 	"github.com/tagwire/tagwire/internal/rig/child"
 )

@@ -2,7 +2,6 @@ package tags
 
 import (
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -51,9 +50,7 @@ func TestThreadsGrowWithCQsNotPeers(t *testing.T) {
 }
 
 func TestBulkLanesStartOnFirstUseAndAreSharedByPeers(t *testing.T) {
-	if !slices.Contains(rig.Transports(), "shm") {
-		t.Skip("only shared memory has readers")
-	}
+	rig.Need(t, "shm")
 	w := rig.Setup{Transport: "shm"}.Worker(t, tagwire.WithLanes(3))
 	a, b := rig.Connect(t, w, w)
 	requirePinned(t, 1)
@@ -64,6 +61,7 @@ func TestBulkLanesStartOnFirstUseAndAreSharedByPeers(t *testing.T) {
 }
 
 func TestInTheStrictFormEachActorHasItsOwnPinnedGoroutine(t *testing.T) {
+	rig.Need(t, "tcp")
 	const lanes = 3
 	type lane struct {
 		dialler bool

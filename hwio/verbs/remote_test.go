@@ -1,0 +1,189 @@
+//go:build linux && (amd64 || arm64) && !tagwire_portable
+
+package verbs
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
+	"github.com/tagwire/tagwire/internal/rig"
+)
+
+// watched is rc under another name. It hands over each interface that it opens.
+type watched chan *iface
+
+func (watched) Name() string { return "watched" }
+
+func (w watched) Open(opts hwio.Options) (hwio.Interface, error) {
+	i, err := rc.Open(opts)
+	if err == nil {
+		w <- i.(*iface)
+	}
+	return i, err
+}
+
+// host is a worker on rc, its endpoint for another, and a view of its devices.
+type host struct {
+	*tagwire.Endpoint
+	worker *tagwire.Worker
+	iface  *iface
+}
+
+// hosts connects two workers by two lanes, each from one device to the other.
+func hosts(t *testing.T, opts ...tagwire.Option) (a, b *host) {
+	t.Helper()
+	opened := make(watched, 1)
+	remove, err := hwio.RegisterTransport(opened)
+	require.NoError(t, err)
+	t.Cleanup(remove)
+	newHost := func(devices ...string) *host {
+		all := append([]tagwire.Option{tagwire.WithDevices(devices...), tagwire.WithLanes(2)}, opts...)
+		return &host{worker: rig.Setup{Transport: opened.Name()}.Worker(t, all...), iface: <-opened}
+	}
+	a, b = newHost("rxe0", "rxe1"), newHost("rxe1", "rxe0")
+	a.Endpoint, b.Endpoint = rig.Connect(t, a.worker, b.worker)
+	return a, b
+}
+
+// reachable counts the registrations and windows through which a device can reach
+// the user's memory.
+func (h *host) reachable() (n int) {
+	count := func(d *domain) {
+		for range d.regions.Range {
+			n++
+		}
+	}
+	for _, p := range h.iface.ports {
+		p.mu.Lock()
+		count(p.domain)
+		for c := range p.conns {
+			count(c.oneSided.target.windows)
+		}
+		p.mu.Unlock()
+	}
+	return n
+}
+
+func TestRemoteMemoryOverTwoDevices(t *testing.T) {
+	needDevices(t)
+	const size = 1<<20 + 8
+	ctx, data, got := rig.Context(t), rig.Pattern(1, size), make([]byte, size)
+	a, b := hosts(t)
+	r, err := b.worker.Alloc(size, tagwire.ReadWrite)
+	require.NoError(t, err)
+
+	require.NoError(t, a.Put(ctx, r.Key(), 0, data))
+	require.NoError(t, a.Get(ctx, r.Key(), 0, got))
+	rig.SameBytes(t, data, got)
+	for i, device := range []string{"rxe0:1", "rxe1:1"} {
+		assert.Equal(t, device, a.Lanes()[i].Device)
+		ours, theirs := a.Stats().Lanes[i], b.Stats().Lanes[i]
+		assert.Greater(t, min(ours.BytesSent, ours.BytesReceived), uint64(size/3), "each device carries a share")
+		assert.Less(t, theirs.BytesSent+theirs.BytesReceived, uint64(4096), "and none goes in frames")
+	}
+
+	// The target's CPU sees what its device wrote, and the other way round.
+	require.NoError(t, a.Put(ctx, r.Key(), 0, make([]byte, size)))
+	old, err := a.Atomic64(r.Key(), 0).FetchAdd(ctx, 1<<64-1)
+	require.NoError(t, err)
+	assert.Zero(t, old)
+	require.NoError(t, a.Get(ctx, r.Key(), 0, got))
+	assert.Equal(t, []byte("\xff\xff\xff\xff\xff\xff\xff\xff\x00"), got[:9])
+}
+
+func TestRevokedKeyRebuildsItsQueuePairUnseen(t *testing.T) {
+	needDevices(t)
+	const size = 256 << 10
+	ctx, data := rig.Context(t), rig.Pattern(1, size)
+	a, b := hosts(t)
+	r, err := b.worker.Alloc(2*size, tagwire.ReadWrite)
+	require.NoError(t, err)
+	kept, err := r.Grant(size, size, tagwire.ReadWrite)
+	require.NoError(t, err)
+
+	// The peer hears of a revocation, so only one that overtakes a put reaches the device.
+	for rebuilt := false; !rebuilt; {
+		doomed, err := r.Grant(0, size, tagwire.ReadWrite)
+		require.NoError(t, err)
+		for _, g := range []*tagwire.Grant{doomed, kept} {
+			require.NoError(t, a.Put(ctx, g.Key(), 0, make([]byte, size)))
+		}
+		queuePairs := ibv.Successes("ibv_create_qp")
+		refused, bystander := a.PutAsync(ctx, doomed.Key(), 0, data), a.PutAsync(ctx, kept.Key(), 0, data)
+		doomed.Revoke()
+		clear(r.Bytes()[:size])
+		if _, err := refused.Wait(); err != nil {
+			require.ErrorIs(t, err, tagwire.ErrAccess)
+		}
+		require.NoError(t, tagwire.WaitAll(bystander))
+
+		got := make([]byte, size)
+		require.NoError(t, a.Get(ctx, kept.Key(), 0, got))
+		rig.SameBytes(t, data, got)
+		rig.SameBytes(t, make([]byte, size), r.Bytes()[:size])
+		rebuilt = ibv.Successes("ibv_create_qp") > queuePairs
+	}
+	transfer(ctx, t, a.Endpoint, b.Endpoint, allSizes...)
+}
+
+func TestAccessIsRevokedBeforeAnInterruptedOperationResolves(t *testing.T) {
+	needDevices(t)
+	const size = 16 << 20
+	type future = tagwire.Future[tagwire.Info]
+	ours, theirs := make([]byte, size), make([]byte, size)
+	key := func(t *testing.T, h *host) tagwire.Key {
+		r, err := h.worker.Register(theirs, tagwire.ReadWrite)
+		require.NoError(t, err)
+		return r.Key()
+	}
+	send := func(ctx context.Context, _ *testing.T, a, b *host) future {
+		b.RecvAsync(ctx, tagwire.Any(), theirs)
+		return a.SendAsync(ctx, 1, ours)
+	}
+	receive := func(ctx context.Context, _ *testing.T, a, b *host) future {
+		b.SendAsync(ctx, 1, theirs)
+		return a.RecvAsync(ctx, tagwire.Any(), ours)
+	}
+	put := func(ctx context.Context, t *testing.T, a, b *host) future { return a.PutAsync(ctx, key(t, b), 0, ours) }
+	get := func(ctx context.Context, t *testing.T, a, b *host) future { return a.GetAsync(ctx, key(t, b), 0, ours) }
+
+	for name, c := range map[string]struct {
+		scheme  tagwire.Scheme
+		start   func(ctx context.Context, t *testing.T, a, b *host) future
+		matched bool // a receive that has matched cannot be cancelled
+	}{
+		"send, being read":       {tagwire.SchemeGet, send, false},
+		"send, writing":          {tagwire.SchemePut, send, false},
+		"receive, reading":       {tagwire.SchemeGet, receive, true},
+		"receive, being written": {tagwire.SchemePut, receive, true},
+		"put":                    {tagwire.SchemeAuto, put, false},
+		"get":                    {tagwire.SchemeAuto, get, false},
+	} {
+		interrupt := func(t *testing.T, how func(future), want error) {
+			a, b := hosts(t, tagwire.WithScheme(c.scheme))
+			impair(t, "delay 10ms") // so that the transfer lasts
+			f := c.start(rig.Context(t), t, a, b)
+			require.Eventually(t, func() bool { return a.reachable() > 0 }, patience, time.Millisecond)
+			how(f)
+			_, err := f.Wait()
+			assert.Zero(t, a.reachable())
+			if err != nil { // or else it came too late
+				assert.ErrorIs(t, err, want)
+			}
+			t.Log(err)
+		}
+		if !c.matched {
+			t.Run(name+", cancelled", func(t *testing.T) { interrupt(t, future.Cancel, context.Canceled) })
+		}
+		t.Run(name+", cut off", func(t *testing.T) {
+			interrupt(t, func(future) { run(t, "tc qdisc change dev veth0 root netem loss 100%") }, tagwire.ErrPeerLost)
+		})
+	}
+}
