@@ -3,6 +3,7 @@
 package verbs
 
 import (
+	"bytes"
 	"context"
 	"testing"
 	"time"
@@ -13,7 +14,6 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
-	"github.com/tagwire/tagwire/internal/rig"
 )
 
 // watched is rc under another name. It hands over each interface that it opens.
@@ -29,32 +29,27 @@ func (w watched) Open(opts hwio.Options) (hwio.Interface, error) {
 	return i, err
 }
 
-// host is a worker on rc, its endpoint for another, and a view of its devices.
-type host struct {
+// node is a worker on rc, its endpoint for another, and a view of its devices.
+type node struct {
 	*tagwire.Endpoint
 	worker *tagwire.Worker
 	iface  *iface
 }
 
-// hosts connects two workers by two lanes, each from one device to the other.
-func hosts(t *testing.T, opts ...tagwire.Option) (a, b *host) {
+// nodes connects two workers by two lanes, each from one device to the other.
+func nodes(t *testing.T, opts ...tagwire.Option) (a, b *node) {
 	t.Helper()
-	opened := make(watched, 1)
+	opened := make(watched, 2)
 	remove, err := hwio.RegisterTransport(opened)
 	require.NoError(t, err)
 	t.Cleanup(remove)
-	newHost := func(devices ...string) *host {
-		all := append([]tagwire.Option{tagwire.WithDevices(devices...), tagwire.WithLanes(2)}, opts...)
-		return &host{worker: rig.Setup{Transport: opened.Name()}.Worker(t, all...), iface: <-opened}
-	}
-	a, b = newHost("rxe0", "rxe1"), newHost("rxe1", "rxe0")
-	a.Endpoint, b.Endpoint = rig.Connect(t, a.worker, b.worker)
-	return a, b
+	w, x, y := workers(t, append(opts, tagwire.WithTransports(opened.Name()), tagwire.WithLanes(2))...)
+	return &node{x, w[0], <-opened}, &node{y, w[1], <-opened}
 }
 
 // reachable counts the registrations and windows through which a device can reach
 // the user's memory.
-func (h *host) reachable() (n int) {
+func (h *node) reachable() (n int) {
 	count := func(d *domain) {
 		for range d.regions.Range {
 			n++
@@ -74,14 +69,14 @@ func (h *host) reachable() (n int) {
 func TestRemoteMemoryOverTwoDevices(t *testing.T) {
 	needDevices(t)
 	const size = 1<<20 + 8
-	ctx, data, got := rig.Context(t), rig.Pattern(1, size), make([]byte, size)
-	a, b := hosts(t)
+	ctx, data, got := testContext(t), frame(1, size).Payload, make([]byte, size)
+	a, b := nodes(t)
 	r, err := b.worker.Alloc(size, tagwire.ReadWrite)
 	require.NoError(t, err)
 
 	require.NoError(t, a.Put(ctx, r.Key(), 0, data))
 	require.NoError(t, a.Get(ctx, r.Key(), 0, got))
-	rig.SameBytes(t, data, got)
+	require.True(t, bytes.Equal(data, got))
 	for i, device := range []string{"rxe0:1", "rxe1:1"} {
 		assert.Equal(t, device, a.Lanes()[i].Device)
 		ours, theirs := a.Stats().Lanes[i], b.Stats().Lanes[i]
@@ -101,8 +96,8 @@ func TestRemoteMemoryOverTwoDevices(t *testing.T) {
 func TestRevokedKeyRebuildsItsQueuePairUnseen(t *testing.T) {
 	needDevices(t)
 	const size = 256 << 10
-	ctx, data := rig.Context(t), rig.Pattern(1, size)
-	a, b := hosts(t)
+	ctx, data := testContext(t), frame(1, size).Payload
+	a, b := nodes(t)
 	r, err := b.worker.Alloc(2*size, tagwire.ReadWrite)
 	require.NoError(t, err)
 	kept, err := r.Grant(size, size, tagwire.ReadWrite)
@@ -126,8 +121,8 @@ func TestRevokedKeyRebuildsItsQueuePairUnseen(t *testing.T) {
 
 		got := make([]byte, size)
 		require.NoError(t, a.Get(ctx, kept.Key(), 0, got))
-		rig.SameBytes(t, data, got)
-		rig.SameBytes(t, make([]byte, size), r.Bytes()[:size])
+		require.True(t, bytes.Equal(data, got))
+		require.True(t, bytes.Equal(make([]byte, size), r.Bytes()[:size]))
 		rebuilt = ibv.Successes("ibv_create_qp") > queuePairs
 	}
 	transfer(ctx, t, a.Endpoint, b.Endpoint, allSizes...)
@@ -138,25 +133,25 @@ func TestAccessIsRevokedBeforeAnInterruptedOperationResolves(t *testing.T) {
 	const size = 16 << 20
 	type future = tagwire.Future[tagwire.Info]
 	ours, theirs := make([]byte, size), make([]byte, size)
-	key := func(t *testing.T, h *host) tagwire.Key {
+	key := func(t *testing.T, h *node) tagwire.Key {
 		r, err := h.worker.Register(theirs, tagwire.ReadWrite)
 		require.NoError(t, err)
 		return r.Key()
 	}
-	send := func(ctx context.Context, _ *testing.T, a, b *host) future {
+	send := func(ctx context.Context, _ *testing.T, a, b *node) future {
 		b.RecvAsync(ctx, tagwire.Any(), theirs)
 		return a.SendAsync(ctx, 1, ours)
 	}
-	receive := func(ctx context.Context, _ *testing.T, a, b *host) future {
+	receive := func(ctx context.Context, _ *testing.T, a, b *node) future {
 		b.SendAsync(ctx, 1, theirs)
 		return a.RecvAsync(ctx, tagwire.Any(), ours)
 	}
-	put := func(ctx context.Context, t *testing.T, a, b *host) future { return a.PutAsync(ctx, key(t, b), 0, ours) }
-	get := func(ctx context.Context, t *testing.T, a, b *host) future { return a.GetAsync(ctx, key(t, b), 0, ours) }
+	put := func(ctx context.Context, t *testing.T, a, b *node) future { return a.PutAsync(ctx, key(t, b), 0, ours) }
+	get := func(ctx context.Context, t *testing.T, a, b *node) future { return a.GetAsync(ctx, key(t, b), 0, ours) }
 
 	for name, c := range map[string]struct {
 		scheme  tagwire.Scheme
-		start   func(ctx context.Context, t *testing.T, a, b *host) future
+		start   func(ctx context.Context, t *testing.T, a, b *node) future
 		matched bool // a receive that has matched cannot be cancelled
 	}{
 		"send, being read":       {tagwire.SchemeGet, send, false},
@@ -167,9 +162,9 @@ func TestAccessIsRevokedBeforeAnInterruptedOperationResolves(t *testing.T) {
 		"get":                    {tagwire.SchemeAuto, get, false},
 	} {
 		interrupt := func(t *testing.T, how func(future), want error) {
-			a, b := hosts(t, tagwire.WithScheme(c.scheme))
+			a, b := nodes(t, tagwire.WithScheme(c.scheme))
 			impair(t, "delay 10ms") // so that the transfer lasts
-			f := c.start(rig.Context(t), t, a, b)
+			f := c.start(testContext(t), t, a, b)
 			require.Eventually(t, func() bool { return a.reachable() > 0 }, patience, time.Millisecond)
 			how(f)
 			_, err := f.Wait()

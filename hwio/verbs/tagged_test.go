@@ -21,31 +21,41 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
-	"github.com/tagwire/tagwire/internal/rig"
 )
 
-// endpoints connects two workers, whose lanes take the devices in opposite orders.
-func endpoints(t *testing.T, tr transport, opts ...tagwire.Option) (ctx context.Context, a, b *tagwire.Endpoint) {
-	t.Helper()
+func testContext(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	t.Cleanup(cancel)
-	newWorker := func(devices ...string) *tagwire.Worker {
-		w, err := tagwire.NewWorker(append([]tagwire.Option{
-			tagwire.WithTransports(tr.Name()), tagwire.WithDevices(devices...),
-			tagwire.WithLogger(slog.New(slog.NewTextHandler(failOnWarning{t}, &slog.HandlerOptions{Level: slog.LevelWarn}))),
-		}, opts...)...)
+	return ctx
+}
+
+// workers connects two workers, whose lanes take the devices in opposite orders.
+func workers(t *testing.T, opts ...tagwire.Option) (workers [2]*tagwire.Worker, a, b *tagwire.Endpoint) {
+	t.Helper()
+	for i, devices := range [][]string{{"rxe0", "rxe1"}, {"rxe1", "rxe0"}} {
+		w, err := tagwire.NewWorker(append(opts, tagwire.WithDevices(devices...))...)
 		require.NoError(t, err)
-		t.Cleanup(func() { assert.NoError(t, w.Close()) })
-		return w
+		t.Cleanup(func() { _ = w.Close() }) // its peer may be cut off
+		workers[i] = w
 	}
-	listener, err := newWorker("rxe1", "rxe0").Listen("127.0.0.1:0")
+	ctx := testContext(t)
+	listener, err := workers[1].Listen("127.0.0.1:0")
 	require.NoError(t, err)
-	a, err = newWorker("rxe0", "rxe1").Dial(ctx, listener.Addr().String())
+	a, err = workers[0].Dial(ctx, listener.Addr().String())
 	require.NoError(t, err)
 	b, err = listener.Accept(ctx)
 	require.NoError(t, err)
+	return workers, a, b
+}
+
+// endpoints connects two workers that must log no warning, and close cleanly.
+func endpoints(t *testing.T, tr transport, opts ...tagwire.Option) (ctx context.Context, a, b *tagwire.Endpoint) {
+	t.Helper()
+	strict := slog.New(slog.NewTextHandler(failOnWarning{t}, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	w, a, b := workers(t, append([]tagwire.Option{tagwire.WithTransports(tr.Name()), tagwire.WithLogger(strict)}, opts...)...)
+	t.Cleanup(func() { assert.NoError(t, errors.Join(w[0].Close(), w[1].Close())) })
 	require.Equal(t, tr.Name(), a.Lanes()[0].Transport)
-	return ctx, a, b
+	return testContext(t), a, b
 }
 
 // transfer sends a message of each size, all at once, and checks what arrives.
@@ -178,9 +188,9 @@ func TestLockedMemoryLimitFallsBack(t *testing.T) {
 
 	t.Run("to TCP", func(t *testing.T) {
 		require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: limit}))
-		a, b := rig.Setup{Transport: "rc"}.Pair(t, tagwire.WithTransports("rc", "tcp"))
+		_, a, b := workers(t, tagwire.WithTransports("rc", "tcp"))
 		assert.Equal(t, "tcp", a.Lanes()[0].Transport)
 		assert.Regexp(t, "rc.*locked-memory limit", fmt.Sprint(a.Refused()))
-		transfer(rig.Context(t), t, a, b, allSizes...)
+		transfer(testContext(t), t, a, b, allSizes...)
 	})
 }
