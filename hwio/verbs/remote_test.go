@@ -5,8 +5,8 @@ package verbs
 import (
 	"bytes"
 	"context"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,6 +14,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
+	"github.com/tagwire/tagwire/internal/rig/tap"
 )
 
 // watched is rc under another name. It hands over each interface that it opens.
@@ -34,6 +35,7 @@ type node struct {
 	*tagwire.Endpoint
 	worker *tagwire.Worker
 	iface  *iface
+	tap    *tap.Tap // shared with the other
 }
 
 // nodes connects two workers by two lanes, each from one device to the other.
@@ -43,8 +45,9 @@ func nodes(t *testing.T, opts ...tagwire.Option) (a, b *node) {
 	remove, err := hwio.RegisterTransport(opened)
 	require.NoError(t, err)
 	t.Cleanup(remove)
-	w, x, y := workers(t, append(opts, tagwire.WithTransports(opened.Name()), tagwire.WithLanes(2))...)
-	return &node{x, w[0], <-opened}, &node{y, w[1], <-opened}
+	tapped := tap.New(t, tap.Options{Inner: opened.Name()})
+	w, x, y := workers(t, append(opts, tagwire.WithTransports(tapped.Name()), tagwire.WithLanes(2))...)
+	return &node{x, w[0], <-opened, tapped}, &node{y, w[1], <-opened, tapped}
 }
 
 // reachable counts the registrations and windows through which a device can reach
@@ -130,7 +133,7 @@ func TestRevokedKeyRebuildsItsQueuePairUnseen(t *testing.T) {
 
 func TestAccessIsRevokedBeforeAnInterruptedOperationResolves(t *testing.T) {
 	needDevices(t)
-	const size = 16 << 20
+	const size = 5 << 20 // more than a put or a get has on the device at once
 	type future = tagwire.Future[tagwire.Info]
 	ours, theirs := make([]byte, size), make([]byte, size)
 	key := func(t *testing.T, h *node) tagwire.Key {
@@ -150,35 +153,62 @@ func TestAccessIsRevokedBeforeAnInterruptedOperationResolves(t *testing.T) {
 	get := func(ctx context.Context, t *testing.T, a, b *node) future { return a.GetAsync(ctx, key(t, b), 0, ours) }
 
 	for name, c := range map[string]struct {
-		scheme  tagwire.Scheme
-		start   func(ctx context.Context, t *testing.T, a, b *node) future
-		matched bool // a receive that has matched cannot be cancelled
+		scheme      tagwire.Scheme
+		start       func(ctx context.Context, t *testing.T, a, b *node) future
+		cancellable bool // once the device has begun
 	}{
 		"send, being read":       {tagwire.SchemeGet, send, false},
-		"send, writing":          {tagwire.SchemePut, send, false},
-		"receive, reading":       {tagwire.SchemeGet, receive, true},
-		"receive, being written": {tagwire.SchemePut, receive, true},
-		"put":                    {tagwire.SchemeAuto, put, false},
-		"get":                    {tagwire.SchemeAuto, get, false},
+		"send, writing":          {tagwire.SchemePut, send, true},
+		"receive, reading":       {tagwire.SchemeGet, receive, false},
+		"receive, being written": {tagwire.SchemePut, receive, false},
+		"put":                    {tagwire.SchemeAuto, put, true},
+		"get":                    {tagwire.SchemeAuto, get, true},
 	} {
-		interrupt := func(t *testing.T, how func(future), want error) {
-			a, b := nodes(t, tagwire.WithScheme(c.scheme))
-			impair(t, "delay 10ms") // so that the transfer lasts
+		// interrupt acts just before either device gets its first request.
+		interrupt := func(t *testing.T, act func(future)) error {
+			a, b := nodes(t, tagwire.WithScheme(c.scheme), tagwire.WithDedicatedProgress())
+			reached, proceed := make(chan struct{}), make(chan struct{})
+			pause := sync.OnceFunc(func() {
+				close(reached)
+				<-proceed
+			})
+			a.tap.SetHook(func(e tap.Event) error {
+				if e.Action == tap.Read || e.Action == tap.Write {
+					pause()
+				}
+				return nil
+			})
 			f := c.start(testContext(t), t, a, b)
-			require.Eventually(t, func() bool { return a.reachable() > 0 }, patience, time.Millisecond)
-			how(f)
+			func() {
+				defer close(proceed)
+				<-reached
+				assert.NotZero(t, a.reachable())
+				act(f)
+			}()
 			_, err := f.Wait()
 			assert.Zero(t, a.reachable())
-			if err != nil { // or else it came too late
-				assert.ErrorIs(t, err, want)
+			return err
+		}
+		t.Run(name+", cancelled", func(t *testing.T) {
+			if err := interrupt(t, future.Cancel); err != nil || c.cancellable {
+				assert.ErrorIs(t, err, context.Canceled)
 			}
-			t.Log(err)
-		}
-		if !c.matched {
-			t.Run(name+", cancelled", func(t *testing.T) { interrupt(t, future.Cancel, context.Canceled) })
-		}
+		})
 		t.Run(name+", cut off", func(t *testing.T) {
-			interrupt(t, func(future) { run(t, "tc qdisc change dev veth0 root netem loss 100%") }, tagwire.ErrPeerLost)
+			assert.ErrorIs(t, interrupt(t, func(future) { impair(t, "loss 100%") }), tagwire.ErrPeerLost)
 		})
 	}
+}
+
+func TestCancelledSendThatNobodyReadsLeavesNoWindow(t *testing.T) {
+	needDevices(t)
+	ctx := testContext(t)
+	a, b := nodes(t, tagwire.WithScheme(tagwire.SchemeGet))
+	send := a.SendAsync(ctx, 1, make([]byte, 1<<20))
+	_, err := b.Probe(ctx, tagwire.Any())
+	require.NoError(t, err)
+	require.NotZero(t, a.reachable())
+	send.Cancel()
+	require.ErrorIs(t, tagwire.WaitAll(send), context.Canceled)
+	assert.Zero(t, a.reachable())
 }
