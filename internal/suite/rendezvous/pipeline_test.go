@@ -86,6 +86,7 @@ func TestAStalledLaneHoldsFewStagingBuffers(t *testing.T) {
 
 // Together these want more staging buffers than a worker has, in both roles.
 func TestPipelinesInBothDirectionsShareABoundedPool(t *testing.T) {
+	rig.Need(t, "tcp")
 	t.Parallel()
 	if testing.Short() {
 		t.Skip("it moves 100 MiB")
