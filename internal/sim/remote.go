@@ -161,8 +161,8 @@ func (op *remoteOp) spans() (spans []endpoint.Span) {
 }
 
 // get reads a put back, behind a fence if that has yet to resolve.
-func (put *remoteOp) get() {
-	s, ctx := put.from, context.Background()
+func (s *side) get(put *remoteOp) {
+	ctx := context.Background()
 	w, op := s.link.world, s.newRemoteOp("get", put.arena, put.offset, put.data)
 	op.buffer = s.node.newBuffer(len(op.data), false)
 	if !put.resolved {
@@ -287,7 +287,7 @@ func (w *world) useRemoteMemory(s *side) {
 		s.put(w.drawSize())
 	case roll < 11:
 		if put := mine(func(op *remoteOp) bool { return op.verb == "put" }); put != nil {
-			put.get()
+			s.get(put)
 		}
 	case roll < 13:
 		s.add()
