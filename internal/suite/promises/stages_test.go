@@ -84,15 +84,21 @@ func survey(t *testing.T, s rig.Setup) (all []point) {
 			}
 		}
 	}
-	return rig.Scaled(all, half(all, s.Dedicated))
+	return rig.Scaled(all, share(all, s))
 }
 
-// half deals the points between the two forms of progress, since each costs a process.
-func half(all []point, odd bool) (some []point) {
-	for i, p := range all {
-		if odd == (i%2 == 1) {
-			some = append(some, p)
-		}
+// share thins the points, since each costs a process. The two forms of progress
+// divide them, and over ud, whose stages are those of TCP, only a third of them.
+func share(all []point, s rig.Setup) (some []point) {
+	first, step := 0, 2
+	if s.Transport == "ud" {
+		step = 6
+	}
+	if s.Dedicated {
+		first = step / 2
+	}
+	for i := first; i < len(all); i += step {
+		some = append(some, all[i])
 	}
 	return some
 }
