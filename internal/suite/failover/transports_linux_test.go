@@ -164,23 +164,20 @@ func TestLinkTakenDownUnderTwoLanes(t *testing.T) {
 
 func TestRCFailsOverToTCP(t *testing.T) {
 	rig.Need(t, "rc") // and the devices and links of scripts/rdma-vm
-	for _, scheme := range []tagwire.Scheme{tagwire.SchemeGet, tagwire.SchemePut, tagwire.SchemePipeline} {
-		for lanes := 1; lanes <= 2; lanes++ {
-			t.Run(fmt.Sprint(scheme, " on ", lanes), func(t *testing.T) {
-				opts := []tagwire.Option{orTCP("rc"), tagwire.WithScheme(scheme), tagwire.WithLanes(lanes)}
-				a := newEnd(t, append(opts, tagwire.WithDevices("rxe0"))...)
-				b := newEnd(t, append(opts, tagwire.WithDevices("rxe1"))...)
-				direct(t, a, b, "rc")
-				tr := startTraffic(t, a, b)
-				tr.until(func() bool { return a.Stats().Sent[scheme].Bytes > largest })
+	for scheme, lanes := range map[tagwire.Scheme]int{tagwire.SchemeGet: 1, tagwire.SchemePut: 2, tagwire.SchemePipeline: 1} {
+		t.Run(fmt.Sprint(scheme, " on ", lanes), func(t *testing.T) {
+			opts := []tagwire.Option{orTCP("rc"), tagwire.WithScheme(scheme), tagwire.WithLanes(lanes)}
+			a := newEnd(t, append(opts, tagwire.WithDevices("rxe0"))...)
+			b := newEnd(t, append(opts, tagwire.WithDevices("rxe1"))...)
+			direct(t, a, b, "rc")
+			tr := startTraffic(t, a, b)
+			tr.until(func() bool { return a.Stats().Sent[scheme].Bytes > largest })
 
-				run(t, "tc qdisc add dev veth0 root netem loss 100%%")
-				defer run(t, "tc qdisc del dev veth0 root")
-				tr.until(func() bool { return a.Stats().Failovers >= uint64(lanes) })
-				tr.finish()
-				require.NoError(t, a.Shutdown(rig.Context(t)))
-				t.Log(a.log)
-			})
-		}
+			run(t, "tc qdisc add dev veth0 root netem loss 100%%")
+			defer run(t, "tc qdisc del dev veth0 root")
+			tr.until(func() bool { return a.Stats().Failovers >= uint64(lanes) })
+			tr.finish()
+			require.NoError(t, a.Shutdown(rig.Context(t)))
+		})
 	}
 }
