@@ -9,6 +9,8 @@ type journal interface {
 	Silent(cause error)
 	// Syscalls is Caps.Syscalls for the present carrier.
 	Syscalls() bool
+	// HasPlain reports whether its methods of plainConn can succeed.
+	HasPlain() bool
 	// RDMA returns nil if the first carrier has none.
 	RDMA() hwio.RDMA
 }
@@ -16,6 +18,9 @@ type journal interface {
 func (l *Lane) findJournal() {
 	if j, ok := l.conn.(journal); ok {
 		l.journal, l.rdma = j, j.RDMA()
+		if !j.HasPlain() {
+			l.plain = nil
+		}
 	}
 }
 

@@ -65,3 +65,15 @@ func nextRecord(records []byte) (f hwio.Frame, rest []byte) {
 		Payload: records[recordHeader:end:end],
 	}, records[end:]
 }
+
+// putShortRecord is putRecord for a plain frame of 8 to 16 bytes, which is too
+// short to be worth a call to copy it.
+func putShortRecord(b []byte, kind uint8, a uint64, payload []byte) {
+	head := (*[recordHeader + 8]byte)(b)
+	binary.LittleEndian.PutUint64(head[0:], uint64(len(payload)))
+	binary.LittleEndian.PutUint64(head[8:], a)
+	binary.LittleEndian.PutUint64(head[16:], 0)
+	binary.LittleEndian.PutUint32(head[24:], uint32(kind))
+	*(*[8]byte)(head[recordHeader:]) = [8]byte(payload)
+	*(*[8]byte)(b[len(b)-8:]) = [8]byte(payload[len(payload)-8:])
+}

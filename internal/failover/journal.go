@@ -24,6 +24,7 @@ type Journal struct {
 
 	bell       *hwio.Bell
 	carrier    hwio.Conn     // nil while down
+	plain      plainCarrier  // the first carrier, if it is one, until it is shared or closed
 	last       hwio.Lingerer // the carrier at Close, if it may linger
 	generation uint64        // of the carrier; the first is 0
 	wire       *wire         // set once the carrier is shared with other lanes
@@ -57,6 +58,7 @@ func NewJournal(conn hwio.Conn, secret [32]byte, dialler bool) *Journal {
 	j := &Journal{caps: conn.Caps(), carrier: conn, identity: identity{secret, dialler}}
 	j.caps.MaxPayload = min(j.caps.MaxPayload, maxPayload)
 	j.out.open, j.in.open, j.in.ackAt, j.watch.on = true, true, ackBytes, true
+	j.plain, _ = conn.(plainCarrier)
 	j.device.rdma, _ = conn.(hwio.RDMA)
 	return j
 }
@@ -154,7 +156,7 @@ func (j *Journal) closeCarrier() (err error) {
 	if j.carrier != nil {
 		err = j.carrier.Close()
 	}
-	j.carrier, j.wire, j.fault = nil, nil, nil
+	j.carrier, j.plain, j.wire, j.fault = nil, nil, nil, nil
 	j.out.reset()
 	j.in.open, j.in.refused, j.in.partial = false, false, partial{}
 	j.device.lose()

@@ -79,7 +79,7 @@ func (j *Journal) share() *wire {
 	}
 	if j.wire == nil {
 		j.wire = newWire(j)
-		j.carrier = j.wire
+		j.carrier, j.plain = j.wire, nil
 	}
 	return j.wire
 }

@@ -1,0 +1,58 @@
+package failover
+
+import "github.com/tagwire/tagwire/hwio"
+
+// plainCarrier has short cuts for a frame whose header has only Kind and A, as
+// shared memory does. A journal passes them on for as long as it has that carrier
+// to itself.
+type plainCarrier interface {
+	PostPlain(kind uint8, a uint64, payload []byte) bool
+	PeekPlain(kind uint8, spins int) (a uint64, payload []byte)
+	SkipPlain(size int)
+}
+
+// HasPlain reports whether the short cuts can succeed.
+func (j *Journal) HasPlain() bool { return j.plain != nil }
+
+// PostPlain posts one frame, or does nothing and leaves it to Post.
+func (j *Journal) PostPlain(kind uint8, a uint64, payload []byte) bool {
+	o := &j.out
+	if j.plain == nil || !o.open || o.midFrame || o.hasDue() || o.backlog.full() || !j.plain.PostPlain(kind, a, payload) {
+		return false
+	}
+	o.backlog.addPlain(kind, a, payload)
+	j.noteActivity()
+	return true
+}
+
+// PeekPlain returns the next frame if it is plain and of that kind, and otherwise
+// a nil payload.
+func (j *Journal) PeekPlain(kind uint8, spins int) (a uint64, payload []byte) {
+	if j.plain == nil || !j.in.open {
+		return 0, nil
+	}
+	return j.plain.PeekPlain(kind, spins)
+}
+
+// SkipPlain consumes the frame that PeekPlain returned.
+func (j *Journal) SkipPlain(size int) {
+	j.plain.SkipPlain(size)
+	j.watch.heard = true
+	j.in.count++
+	if j.in.debt += recordHeader + size; j.in.debt >= j.in.ackAt {
+		j.acknowledge(0)
+		j.push()
+	}
+}
+
+// addPlain is add without the detour through a header in memory.
+func (b *backlog) addPlain(kind uint8, a uint64, payload []byte) {
+	size := recordHeader + len(payload)
+	if size > len(b.room) || len(payload) < 8 || len(payload) > 16 {
+		b.add(&hwio.Frame{Header: hwio.Header{Kind: kind, A: a}, Payload: payload})
+		return
+	}
+	putShortRecord(b.room[:size], kind, a, payload)
+	b.room = b.room[size:]
+	b.count++
+}
