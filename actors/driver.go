@@ -170,11 +170,6 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 			}
 			me.pacer.begin()
 			spin = true
-			if cq.private.Load() {
-				// A long copy must not keep a whole time slice from a thread that has
-				// yielded this core while it waits for a small message.
-				yieldThread()
-			}
 		}
 		if !needed() {
 			return

@@ -34,7 +34,7 @@ func (e *Endpoint) trySend(tag uint64, data []byte) bool {
 	f := &e.flows[proto.Tags]
 	credit := proto.CreditFor(len(data))
 	if len(data) > e.protocols.alwaysEager || f.queue.Len() > 0 || f.refusal != nil || !f.affords(credit) ||
-		e.barrier.up() || !e.lanes[0].TryMessage(tag, data) {
+		e.barrier.up() || !e.memory.IsHost(data) || !e.lanes[0].TryMessage(tag, data) {
 		return false
 	}
 	f.spent += uint64(credit)

@@ -33,7 +33,7 @@ type Conn interface {
 	// Post sends frames in order and reports how many have left the process.
 	// Taking fewer than all means full, not broken. Part of frames[taken] may
 	// have left: the next Post must start with that same frame, unless Abandon
-	// comes first.
+	// comes first. Of the bell's methods, Post and Abandon may call only Ring.
 	Post(frames []Frame) (taken int, err error)
 
 	// Abandon ensures that the first frame which the last Post did not take is

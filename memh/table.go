@@ -19,6 +19,8 @@ type Table struct {
 	// byAddress has the scopes that own a block. It is read without a lock, and
 	// replaced under mu.
 	byAddress atomic.Pointer[addressNode]
+	// sawDevice says that some region has not been host memory.
+	sawDevice atomic.Bool
 
 	mu     sync.RWMutex
 	byKey  map[KeyID]*scope // every scope, until it has ended
@@ -89,6 +91,9 @@ func (t *Table) register(buf []byte, access hwio.Access) (*scope, error) {
 	b := &block{domains: t.domains}
 	if err := b.classify(buf, access); err != nil {
 		return nil, err
+	}
+	if b.memory.Kind != hwio.Host {
+		t.sawDevice.Store(true)
 	}
 	return t.own(b, access)
 }

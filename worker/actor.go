@@ -76,7 +76,7 @@ func (a *workerActor) Receive(ctx actor.Context) {
 	case *actors.Crashed:
 		w.cfg.Logger.Error("worker crashed", "error", m.Err, "stack", m.Stack)
 		f.results = append(f.results, m.Err)
-		go w.Close() //nolint:errcheck // Err reports it
+		go w.Close() // Err reports the result
 	case *actor.Stopped:
 		w.ending.result = errors.Join(f.results...)
 		close(w.ending.stopped)
