@@ -38,7 +38,7 @@ func answerPending(s *session) error {
 		}
 		for i := range futures {
 			var err error
-			if last, err = (slot{buf(i), futures[i : i+1]}).receive(seq); err != nil {
+			if last, err = (&slot{buf(i), futures[i : i+1]}).receive(seq); err != nil {
 				return err
 			}
 			seq++

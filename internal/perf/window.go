@@ -74,7 +74,8 @@ func driveWindow(s *session, m *Meter) error {
 	var messages int64
 	for last := false; !last; messages += int64(s.Window) {
 		last = !m.Next()
-		for _, slot := range s.window {
+		for i := range s.window {
+			slot := &s.window[i]
 			if messages > 0 {
 				if err := slot.wait(); err != nil {
 					return err
@@ -87,7 +88,8 @@ func driveWindow(s *session, m *Meter) error {
 			}
 		}
 	}
-	for _, slot := range s.window {
+	for i := range s.window {
+		slot := &s.window[i]
 		if err := slot.wait(); err != nil {
 			return err
 		}
@@ -98,7 +100,8 @@ func driveWindow(s *session, m *Meter) error {
 }
 
 func answerWindow(s *session) error {
-	for _, slot := range s.window {
+	for i := range s.window {
+		slot := &s.window[i]
 		clear(slot.buf)
 		slot.post(s)
 	}
@@ -107,7 +110,8 @@ func answerWindow(s *session) error {
 	}
 	var seq uint64
 	for last := false; !last; {
-		for _, slot := range s.window {
+		for i := range s.window {
+			slot := &s.window[i]
 			var err error
 			if last, err = slot.receive(seq); err != nil {
 				return err
@@ -121,7 +125,8 @@ func answerWindow(s *session) error {
 	if err := s.signal(); err != nil {
 		return err
 	}
-	for _, slot := range s.window {
+	for i := range s.window {
+		slot := &s.window[i]
 		if err := CheckBody(slot.buf, 0); err != nil {
 			return err
 		}
@@ -129,7 +134,7 @@ func answerWindow(s *session) error {
 	return nil
 }
 
-func (l slot) wait() error {
+func (l *slot) wait() error {
 	for _, f := range l.futures {
 		if _, err := f.Wait(); err != nil {
 			return err
@@ -138,13 +143,13 @@ func (l slot) wait() error {
 	return nil
 }
 
-func (l slot) post(s *session) {
+func (l *slot) post(s *session) {
 	for i := range l.futures {
 		l.futures[i] = s.ep.RecvAsync(s.ctx, tagwire.Exact(tagData), l.buf)
 	}
 }
 
-func (l slot) receive(seq uint64) (last bool, err error) {
+func (l *slot) receive(seq uint64) (last bool, err error) {
 	for _, f := range l.futures {
 		info, err := f.Wait()
 		if err != nil {
