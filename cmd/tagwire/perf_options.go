@@ -15,7 +15,7 @@ import (
 
 // Default durations. The first makes a default run take about 20 seconds.
 const (
-	measureDuration = 600 * time.Millisecond
+	measureDuration = 360 * time.Millisecond
 	soakDuration    = 10 * time.Second
 )
 
