@@ -91,8 +91,8 @@ func (e *Endpoint) carriers() []*lane.Lane { return e.lanes[:len(e.session.Conns
 
 func (e *Endpoint) laneBroken(l *lane.Lane, err error) {
 	// The peer closes its lanes once it has our last frame, and may close another
-	// before its own last frame has been read from the first.
-	if e.life.byeSent && l.Index() != 0 {
+	// before the first has reported either that frame's departure or the answer.
+	if e.life.byePosted && l.Index() != 0 {
 		return
 	}
 	e.lose(err)

@@ -14,14 +14,14 @@ import (
 
 // socket makes non-blocking calls on a connection that the runtime still owns,
 // so bytes go straight to the kernel as they do on Linux. Only the waiting
-// differs: a goroutine for each armed direction parks in the runtime's poller,
-// rings the bell and ends.
+// differs: a goroutine for each direction parks in the runtime's poller when it is
+// asked to, and then rings the bell.
 type socket struct {
 	conn streamSocket
 	raw  syscall.RawConn
 
 	waiters            sync.WaitGroup
-	readable, writable atomic.Bool // a goroutine is waiting for that
+	readable, writable waiter
 	closing            atomic.Bool
 
 	// The call in progress. Keeping it here, and binding the functions once,
@@ -36,6 +36,12 @@ type socket struct {
 		ready    bool
 	}
 	receive, send, ask func(fd uintptr)
+}
+
+// waiter is the goroutine for one direction, which starts on first use.
+type waiter struct {
+	requests chan struct{} // closed by the socket's close
+	waiting  atomic.Bool
 }
 
 func newSocket(c streamSocket) (*socket, error) {
@@ -92,23 +98,29 @@ func (s *socket) ready(interest hwio.Interest) bool {
 
 func (s *socket) arm(bell *hwio.Bell, interest hwio.Interest) (bool, error) {
 	if interest&hwio.Readable != 0 {
-		s.await(bell, &s.readable, s.awaitReadable)
+		s.await(bell, &s.readable, (*socket).awaitReadable)
 	}
 	if interest&hwio.Writable != 0 {
-		s.await(bell, &s.writable, s.awaitWritable)
+		s.await(bell, &s.writable, (*socket).awaitWritable)
 	}
 	return true, nil
 }
 
-func (s *socket) await(bell *hwio.Bell, waiting *atomic.Bool, wait func() error) {
-	if waiting.Swap(true) {
+func (s *socket) await(bell *hwio.Bell, w *waiter, wait func(*socket) error) {
+	if w.waiting.Swap(true) || s.closing.Load() {
 		return
 	}
-	s.waiters.Go(func() {
-		_ = wait() // the next read or write meets the same failure
-		waiting.Store(false)
-		bell.Ring()
-	})
+	if w.requests == nil {
+		w.requests = make(chan struct{}, 1)
+		s.waiters.Go(func() {
+			for range w.requests {
+				_ = wait(s) // the next read or write meets the same failure
+				w.waiting.Store(false)
+				bell.Ring()
+			}
+		})
+	}
+	w.requests <- struct{}{}
 }
 
 func (s *socket) awaitReadable() error {
@@ -117,6 +129,11 @@ func (s *socket) awaitReadable() error {
 
 func (s *socket) close(*hwio.Bell) (*lingering, error) {
 	s.closing.Store(true)
+	for _, w := range []*waiter{&s.readable, &s.writable} {
+		if w.requests != nil {
+			close(w.requests)
+		}
+	}
 	_ = s.conn.SetDeadline(time.Unix(1, 0)) // ends the waiters
 	s.waiters.Wait()
 	_, tcp := s.conn.(*net.TCPConn) // a Unix socket writes into the peer's queue

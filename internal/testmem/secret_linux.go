@@ -1,3 +1,5 @@
+//go:build !tagwire_portable
+
 package testmem
 
 import (
