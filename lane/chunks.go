@@ -7,7 +7,9 @@ import (
 
 const (
 	// maxChunk bounds a data frame, and so how long a small frame waits behind one.
-	maxChunk = 256 << 10
+	// With its framing and an ATP it fits in four of the kernel's largest packets.
+	// A full 256 KiB spills into a fifth, which costs an eighth of the bandwidth.
+	maxChunk = 256<<10 - 384
 	// turnBytes is how much a leg sends before the next leg on its lane has a turn.
 	turnBytes = 1 << 20
 	// Gathered pieces smaller than packBelow are packed into frames of packBytes.
