@@ -101,7 +101,7 @@ const (
 	Writable
 )
 
-// Caps describes a connection to protocol selection.
+// Caps describes a connection to the layers above it.
 type Caps struct {
 	Transport string
 	Device    string // the interface or device in use, if any

@@ -113,9 +113,9 @@ func (m *market) offerGet() {
 
 // offerLoans makes one offer for each number of readers.
 func (m *market) offerLoans(mapped bool) {
-	one := line{m.handshake(2) + loanTime, loanRate}
+	one, gain := line{m.handshake(2) + loanTime, loanRate}, readerGain
 	if mapped {
-		one = line{m.handshake(2) + mappedLoanTime, mappedLoanRate}
+		one, gain = line{m.handshake(2) + mappedLoanTime, mappedLoanRate}, 1
 	}
 	var readers []LaneRole
 	for i, l := range m.Lanes {
@@ -127,7 +127,7 @@ func (m *market) offerLoans(mapped bool) {
 		for j := range readers {
 			readers[j].Share = 1 / float64(n)
 		}
-		o := offer{Get, 0, math.MaxInt, line{one.fixed + float64(n-1)*laneTime, one.perByte / float64(n)}, readers}
+		o := offer{Get, 0, math.MaxInt, line{one.fixed + float64(n-1)*laneTime, one.perByte / (1 + gain*float64(n-1))}, readers}
 		if n > 1 {
 			o.min = n * readerShare(mapped)
 			m.offers[len(m.offers)-1].max = o.min - 1
@@ -232,14 +232,10 @@ func (m *market) wireRate(used []int) float64 { return 1e9 / totalBandwidth(used
 // bounceRate is what data frames cost on top of the wire, for their copies
 // through the transport's buffers.
 func (m *market) bounceRate() float64 {
-	switch first := m.Lanes[0]; {
-	case first.RDMA:
+	if m.Lanes[0].RDMA {
 		return 2 * hostCopyRate // a device's bandwidth leaves out both
-	case first.Direct:
-		return 0
-	default:
-		return hostCopyRate / 2 // the receiver's, which partly overlaps the sender's
 	}
+	return 0 // the receiver's copy overlaps the sender's
 }
 
 func (m *market) roles(used []int) []LaneRole {

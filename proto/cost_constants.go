@@ -3,7 +3,7 @@ package proto
 // What the cost model assumes beyond a lane's own hwio.Caps. Times are in
 // nanoseconds, and rates in nanoseconds a byte.
 const (
-	rendezvousTime = 2500 // the stage messages and state of one transfer, both sides
+	rendezvousTime = 4500 // the stage messages and state of one transfer, both sides
 	laneTime       = 500  // handing a share to one more lane
 	registerTime   = 1500 // finding or making a registration, and a window
 	stageTime      = 400  // taking and freeing a staging buffer
@@ -14,8 +14,12 @@ const (
 
 	hostCopyRate   = 0.06
 	deviceCopyRate = 0.08
-	loanRate       = 0.09
+	loanRate       = 0.10
 	mappedLoanRate = 0.05
+
+	// readerGain is what each further reader adds to the speed of the first, when
+	// they read through the kernel and so contend for the sender's page tables.
+	readerGain = 0.3
 
 	// slowestBandwidth, in bytes a second, stands in for a lane that states less.
 	slowestBandwidth = 1e3

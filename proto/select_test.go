@@ -33,7 +33,8 @@ func TestSelectSchemes(t *testing.T) {
 		change func(*Situation)
 		want   []Scheme
 	}{
-		"shm":                 {shmLane, unchanged, []Scheme{Eager, Put, Get}},
+		"shm":                 {shmLane, unchanged, []Scheme{Eager, Put}},
+		"shm, four readers":   {shmLane, func(s *Situation) { s.Lanes = append(s.Lanes, readerLane, readerLane, readerLane) }, []Scheme{Eager, Put, Get}},
 		"shm, secret":         {shmLane, secret, []Scheme{Eager, Put}},
 		"shm, gathered":       {shmLane, func(s *Situation) { s.Gathered = true }, []Scheme{Eager, Put}},
 		"shm, no ptrace":      {shmLane, func(s *Situation) { s.Lanes[0].Lend = false }, []Scheme{Eager, Put}},

@@ -84,7 +84,8 @@ func TestSharedMemoryFailsOverToTCP(t *testing.T) {
 
 	for round := range 2 {
 		broken.Store(false)
-		opts := rig.Setup{Transport: "tcp", Dedicated: round%2 == 1}.Options(orTCP("brittle"))
+		opts := rig.Setup{Transport: "tcp", Dedicated: round%2 == 1}.Options(orTCP("brittle"),
+			tagwire.WithScheme(tagwire.SchemeGet), tagwire.WithRendezvousThreshold(64<<10))
 		a, b := newEnd(t, opts...), newEnd(t, opts...)
 		direct(t, a, b, "shm")
 		tr := startTraffic(t, a, b)

@@ -145,7 +145,7 @@ func TestSharedMemoryWorksAcrossContainers(t *testing.T) {
 
 func TestSharedMemorySurvivesSeccompAfterConnecting(t *testing.T) {
 	rig.Need(t, "shm")
-	w := rig.Setup{Transport: "shm"}.Worker(t)
+	w := rig.Setup{Transport: "shm"}.Worker(t, tagwire.WithScheme(tagwire.SchemeGet), tagwire.WithRendezvousThreshold(64<<10))
 	p := script{}.start(t, w)
 	p.exercise(w)
 	// This message is announced as a loan that the puppet will be unable to read.

@@ -57,18 +57,18 @@ func TestSecretMemoryArrivesAsAPlainSlice(t *testing.T) {
 			p.transfer(from).isPut(t, proto.Put, len(from))
 			p.transfer(payload()[:len(from)]).isGet(t, len(from)) // one such slice costs no other its single copy
 		}
-	})
+	}, tagwire.WithScheme(tagwire.SchemeGet), tagwire.WithRendezvousThreshold(64<<10))
 }
 
 // eachSecret shares two buffers between the fabrics, since locked memory is scarce.
-func eachSecret(t *testing.T, test func(t *testing.T, p *pair, from, to []byte)) {
+func eachSecret(t *testing.T, test func(t *testing.T, p *pair, from, to []byte), opts ...tagwire.Option) {
 	const size = 2*fragment + 7
 	from, to := testmem.Secret(t, size), testmem.Secret(t, size)
 	copy(from, payload())
 	for name, fabric := range fabrics() {
 		t.Run(name, func(t *testing.T) {
 			clear(to)
-			test(t, newPair(t, fabric, tagwire.WithLanes(2)), from, to)
+			test(t, newPair(t, fabric, append(opts, tagwire.WithLanes(2))...), from, to)
 		})
 	}
 }
