@@ -3,6 +3,7 @@ package promises
 import (
 	"encoding/json"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -92,7 +93,10 @@ func (s script) worker(self *child.Self, more ...tagwire.Option) *tagwire.Worker
 		s.Timeout = never
 	}
 	var reached atomic.Int32
+	var gate sync.Mutex // or another lane could finish the transfer while this one is dying
 	opts := s.Setup.Options(s.Way.options(tagwire.WithPeerTimeout(s.Timeout), tagwire.WithFailover(s.Failover), onStage(func(stage string) {
+		gate.Lock()
+		defer gate.Unlock()
 		switch {
 		case stage != s.Stage || reached.Add(1) != s.Nth:
 		case s.Freeze:

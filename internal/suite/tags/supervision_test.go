@@ -30,7 +30,11 @@ type victim struct {
 func newVictim(t *testing.T, s rig.Setup, f fault) *victim {
 	wire := tap.New(t, tap.Options{Inner: s.Transport})
 	w := s.Worker(t, tagwire.WithTransports(wire.Name(), "tcp"), tagwire.WithLanes(2))
-	v := &victim{link: &link{t: t, ctx: rig.Context(t), worker: s.Worker(t, tagwire.WithTransports(wire.Name()))}}
+	peer := []tagwire.Option{tagwire.WithTransports(wire.Name())}
+	if f.action == tap.Borrow {
+		peer = append(peer, tagwire.WithScheme(tagwire.SchemeGet), tagwire.WithRendezvousThreshold(64<<10))
+	}
+	v := &victim{link: &link{t: t, ctx: rig.Context(t), worker: s.Worker(t, peer...)}}
 	v.to, v.from = rig.Connect(t, w, v.worker)
 	v.healthy[0], v.healthy[1] = rig.Connect(t, w, rig.Setup{Transport: "tcp"}.Worker(t))
 	wire.SetHook(func(e tap.Event) error {
