@@ -37,7 +37,8 @@ func TestTrafficSurvivesCutsAtRandomBytes(t *testing.T) {
 				for _, r := range relays {
 					cuts += r.cutCount()
 				}
-				return cuts >= c.cuts
+				// A few cuts may all happen to lose nothing in one direction.
+				return cuts >= c.cuts && a.Stats().FramesReplayed > 0 && b.Stats().FramesReplayed > 0
 			})
 			for _, r := range relays {
 				r.cutAfter(unlimited)
