@@ -128,7 +128,9 @@ var crampedProgram = child.Define("cramped", func(self *child.Self, s script) {
 	self.Say(ln.Addr().String())
 	first := accept(self, ln)
 
-	require.NoError(self, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 100, Max: 100}))
+	var roomy syscall.Rlimit
+	require.NoError(self, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &roomy))
+	require.NoError(self, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 100, Max: roomy.Max}))
 	var hoard []int
 	for fd, err := syscall.Dup(0); err == nil; fd, err = syscall.Dup(0) {
 		hoard = append(hoard, fd)
@@ -137,6 +139,9 @@ var crampedProgram = child.Define("cramped", func(self *child.Self, s script) {
 	require.NoError(self, second(first.Recv(rig.Context(self), tagwire.Any(), make([]byte, large))))
 	time.Sleep(settle)
 	require.Less(self, load(self, 30*settle), 0.2, "it spins")
+	// Room comes back all at once, or the waiting peer could get a socket and then
+	// fail for want of its next descriptor.
+	require.NoError(self, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &roomy))
 	for _, fd := range hoard {
 		require.NoError(self, syscall.Close(fd))
 	}
