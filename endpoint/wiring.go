@@ -110,6 +110,10 @@ func (w *Worker) Accept(e *Endpoint) {
 	w.server.accept(e)
 }
 
+// AwaitStart waits until e has started its lanes, and so has all the descriptors
+// that it needs. The caller holds no turn.
+func (*Worker) AwaitStart(e *Endpoint) { e.ask(func() {}) }
+
 // AwaitPeer waits until the peer's endpoint is running, and has granted credit.
 func (*Worker) AwaitPeer(ctx context.Context, e *Endpoint) error {
 	e.group.Subscribe()

@@ -90,6 +90,8 @@ func (w *Worker) adopt(session *connect.Session) (*endpoint.Endpoint, error) {
 	r := <-result
 	if r.err != nil {
 		session.Close()
+		return nil, r.err
 	}
-	return r.endpoint, r.err
+	w.shared.AwaitStart(r.endpoint)
+	return r.endpoint, nil
 }
