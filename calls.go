@@ -2,8 +2,9 @@ package tagwire
 
 import (
 	"github.com/tagwire/tagwire/endpoint"
+	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/config"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // Active messages and calls.
@@ -17,7 +18,7 @@ type (
 )
 
 // MaxHeader is the longest header of an active message or a call, in bytes.
-const MaxHeader = proto.MaxHeader
+const MaxHeader = wire.MaxHeader
 
 // The codes that the library gives to a [CallError]. Positive codes are the
 // application's own.
@@ -29,10 +30,10 @@ const (
 
 var (
 	// ErrNoHandler means that the peer has no handler with that id.
-	ErrNoHandler = endpoint.ErrNoHandler
+	ErrNoHandler = hwio.ErrNoHandler
 	// ErrRetry means that a request or stream was refused because one side is
 	// closing. The peer's program has not seen it, so it is safe to try again.
-	ErrRetry = endpoint.ErrRetry
+	ErrRetry = hwio.ErrRetry
 )
 
 // WithHandlerLimit bounds the handlers that run at once for each peer, from 1 to

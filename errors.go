@@ -3,7 +3,6 @@ package tagwire
 import (
 	"github.com/tagwire/tagwire/endpoint"
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/worker"
 )
 
 // The errors to test for with [errors.Is], beside a context's own. The text of
@@ -32,7 +31,7 @@ var (
 // The errors that carry a peer's own words, for [errors.As].
 type (
 	// RejectedError is the error of a Dial that the listener turned down.
-	RejectedError = worker.RejectedError
+	RejectedError = hwio.RejectedError
 	// DeclinedError is the error of a send whose receiver refused its payload.
 	DeclinedError = endpoint.DeclinedError
 )

@@ -18,9 +18,9 @@ type (
 	// Endpoint is a connection to one peer.
 	Endpoint = endpoint.Endpoint
 	// Peer describes the worker at the other end of an endpoint.
-	Peer = endpoint.Peer
+	Peer = hwio.Peer
 	// ID identifies a worker.
-	ID = worker.ID
+	ID = hwio.ID
 	// DialOption is an option of Worker.Dial.
 	DialOption = worker.DialOption
 	// ListenOption is an option of Worker.Listen.
@@ -80,7 +80,7 @@ type (
 	// LaneInfo describes one lane.
 	LaneInfo = endpoint.LaneInfo
 	// Refusal is a transport that an endpoint does not use, and why.
-	Refusal = endpoint.Refusal
+	Refusal = hwio.Refusal
 	// Protocols is the choice of scheme, by size, for one sort of memory.
 	Protocols = endpoint.Protocols
 	// Scheme is a way of moving one message.

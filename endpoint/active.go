@@ -2,22 +2,12 @@ package endpoint
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
-)
-
-// The errors of requests that reached no handler.
-var (
-	// ErrNoHandler means that the peer has no handler with that id.
-	ErrNoHandler = errors.New("no handler")
-	// ErrRetry means that a request or stream was refused because one side is
-	// closing. The peer's program has not seen it, so it is safe to try again.
-	ErrRetry = errors.New("not started, so it may be retried")
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // SendActive sends an active message to the peer's handler for id. The header, of
@@ -39,29 +29,29 @@ func (e *Endpoint) SendActive(ctx context.Context, id uint32, header, data []byt
 // It blocks and batches as SendAsync does.
 func (e *Endpoint) SendActiveAsync(ctx context.Context, id uint32, header, data []byte) actors.Future[Info] {
 	if err := e.awaitRoom(ctx); err != nil {
-		return failed(err)
+		return failed[Info](err)
 	}
 	if !e.cq.Enter() {
-		op := e.sliceOp(proto.NoCall, data)
+		op := e.sliceOp(wire.NoCall, data)
 		op.address(id, 0, header)
 		return e.async(ctx, op)
 	}
 	f := e.sends.futures.New()
-	op := e.pooledOp(f, proto.NoCall, data)
+	op := e.pooledOp(f, wire.NoCall, data)
 	op.address(id, 0, header)
 	op.promise.Watch(ctx, &e.watcher)
 	e.startAsync(op)
 	e.cq.Leave()
-	return f
+	return public(f)
 }
 
 // startAsync starts a request whose sender does not wait, so that on a socket a
 // burst of them shares a system call.
 func (e *Endpoint) startAsync(op *sendOp) {
-	burst := e.bursts && e.lanes[0].InBurst()
+	burst := e.bursts && e.routes.Lanes[0].InBurst()
 	e.start(op, burst)
 	if e.bursts && !burst {
-		e.lanes[0].PostedAsync()
+		e.routes.Lanes[0].NoteAsync()
 	}
 }
 
@@ -84,12 +74,12 @@ func (e *Endpoint) sendAs(ctx context.Context, data []byte, shape func(*sendOp))
 
 // address makes op a request.
 func (op *sendOp) address(handler uint32, timeout time.Duration, header []byte) {
-	op.space, op.handler = proto.Requests, handler
-	if len(header) > proto.MaxHeader {
-		op.cause = op.ep.wrap(fmt.Errorf("%w: a header of %d bytes; the limit is %d", hwio.ErrTooLarge, len(header), proto.MaxHeader))
+	op.space, op.handler = wire.Requests, handler
+	if len(header) > wire.MaxHeader {
+		op.cause = op.ep.wrap(fmt.Errorf("%w: a header of %d bytes; the limit is %d", hwio.ErrTooLarge, len(header), wire.MaxHeader))
 		return
 	}
-	op.meta = proto.Request{Handler: handler, Timeout: timeout, Header: header}.Append(op.shortMeta[:0])
+	op.meta = wire.Request{Handler: handler, Timeout: timeout, Header: header}.Append(op.shortMeta[:0])
 }
 
 // directory is what an endpoint knows of its peer's handlers. The first request
@@ -105,7 +95,7 @@ type directory struct {
 
 // mustAsk reports whether op has to wait for a KindKnown.
 func (e *Endpoint) mustAsk(op *sendOp) bool {
-	return op.space == proto.Requests && e.query(op.handler)
+	return op.space == wire.Requests && e.query(op.handler)
 }
 
 func (e *Endpoint) query(id uint32) (unknown bool) {
@@ -114,16 +104,16 @@ func (e *Endpoint) query(id uint32) (unknown bool) {
 		return false
 	}
 	if !d.asking {
-		d.asking, d.id, d.upTo = true, id, e.flows[proto.Requests].started
-		e.postSignal(proto.KindQuery, 0, uint64(id))
+		d.asking, d.id, d.upTo = true, id, e.flows[wire.Requests].started
+		e.postSignal(wire.KindQuery, 0, uint64(id))
 	}
 	return true
 }
 
 func (e *Endpoint) onKnown(h hwio.Header, exists bool) error {
-	d, f := &e.directory, &e.flows[proto.Requests]
+	d, f := &e.directory, &e.flows[wire.Requests]
 	if !d.asking || h.A != uint64(d.id) {
-		return proto.Violation("an answer about handler %d, which was not asked for", h.A)
+		return wire.Violation("an answer about handler %d, which was not asked for", h.A)
 	}
 	d.asking = false
 	if exists {
@@ -136,7 +126,7 @@ func (e *Endpoint) onKnown(h hwio.Header, exists bool) error {
 		if op := f.queue.Front().Item; op.handler != d.id || op.number > d.upTo {
 			break
 		}
-		e.finishSend(f.queue.Pop(), e.wrap(fmt.Errorf("%w for id %d", ErrNoHandler, d.id)))
+		e.finishSend(f.queue.Pop(), e.wrap(fmt.Errorf("%w for id %d", hwio.ErrNoHandler, d.id)))
 	}
 	e.pump(f)
 	return nil
@@ -144,33 +134,33 @@ func (e *Endpoint) onKnown(h hwio.Header, exists bool) error {
 
 // onRequestControl handles the frames that go with requests.
 func (e *Endpoint) onRequestControl(h hwio.Header) error {
-	on, err := proto.SwitchOf(h)
+	on, err := wire.SwitchOf(h)
 	switch {
 	case err != nil:
 		return err
-	case h.Kind == proto.KindKnown:
+	case h.Kind == wire.KindKnown:
 		return e.onKnown(h, on)
-	case h.Kind == proto.KindCancel:
+	case h.Kind == wire.KindCancel:
 		e.worker.server.cancel(e, h.A, on)
 	default:
-		e.postSwitch(proto.KindKnown, h.A, e.worker.server.has(h.A))
+		e.postSwitch(wire.KindKnown, h.A, e.worker.server.has(h.A))
 	}
 	return nil
 }
 
 // postSwitch posts a header whose Code is 0 or 1.
 func (e *Endpoint) postSwitch(kind uint8, value uint64, on bool) {
-	e.postFrame(hwio.Frame{Header: hwio.Header{Kind: kind, Code: proto.Switch(on), A: value}})
+	e.postFrame(hwio.Frame{Header: hwio.Header{Kind: kind, Code: wire.Switch(on), A: value}})
 }
 
 // retryError says that something was refused because of closed.
 func (e *Endpoint) retryError(closed error) error {
-	return e.wrap(fmt.Errorf("%w: %w", closed, ErrRetry))
+	return e.wrap(fmt.Errorf("%w: %w", closed, hwio.ErrRetry))
 }
 
 // droppedError is the error of an announced message that a closing peer dropped.
-func (e *Endpoint) droppedError(space proto.Space) error {
-	if space == proto.Requests {
+func (e *Endpoint) droppedError(space wire.Space) error {
+	if space == wire.Requests {
 		return e.retryError(hwio.ErrPeerClosed)
 	}
 	return e.wrap(hwio.ErrPeerClosed)

@@ -6,14 +6,11 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/lane"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/turn"
+	"github.com/tagwire/tagwire/internal/wire"
 )
-
-// errand is a message that knows what to do under the endpoint's turn.
-type errand interface{ run() }
 
 // endpointActor is an Endpoint as its CQ and its lanes see it.
 type endpointActor Endpoint
@@ -21,13 +18,14 @@ type endpointActor Endpoint
 func (a *endpointActor) Receive(ctx actor.Context) {
 	e := (*Endpoint)(a)
 	switch m := ctx.Message().(type) {
+	case link.Note:
+		m.Open()
+
 	// From callers.
 	case *sendOp:
 		e.start(m, false)
 	case cancelSend:
 		e.cancelSend(m)
-	case errand:
-		m.run()
 	case question:
 		m.Undelivered()
 	case closeSend:
@@ -46,18 +44,16 @@ func (a *endpointActor) Receive(ctx actor.Context) {
 		e.regrant(m.origin)
 
 	// From lanes.
-	case lane.Note:
-		m.Open()
-	case lane.Idle:
+	case link.Idle:
 		e.economize(m.Lane)
-	case lane.Broken:
+	case link.Broken:
 		e.laneBroken(m.Lane, m.Err)
 	case *actor.Terminated:
 		e.life.lanes--
 
 	case *actor.Started:
 		e.started()
-	case *actors.Crashed:
+	case *turn.Crashed:
 		e.log.Error("endpoint crashed", "error", m.Err, "stack", m.Stack)
 		e.lose(m.Err)
 	}
@@ -67,73 +63,93 @@ func (a *endpointActor) Receive(ctx actor.Context) {
 }
 
 // Frame handles a frame from any lane.
-func (a *endpointActor) Frame(_ *lane.Lane, h hwio.Header, payload []byte) {
+func (a *endpointActor) Frame(h hwio.Header, payload []byte) {
 	e := (*Endpoint)(a)
 	if e.life.deaf {
 		return
 	}
 	var err error
-	if h.Kind == proto.KindEager {
+	if h.Kind == wire.KindEager {
 		err = e.onEager(h, payload)
 	} else {
 		err = e.onControl(h, payload)
 	}
 	if err != nil {
-		e.life.deaf = true
-		e.lose(err)
+		e.violated(err)
 	}
 	if e.life.closing() {
 		e.advanceClose()
 	}
 }
 
+// Place implements link.Host.
+func (a *endpointActor) Place(h hwio.Header, size int) []byte {
+	if a.life.deaf {
+		return nil
+	}
+	return a.remote.Place(h, size)
+}
+
+// Placed implements link.Host.
+func (a *endpointActor) Placed(h hwio.Header, whole bool) {
+	if err := a.remote.Placed(h, whole); err != nil {
+		(*Endpoint)(a).violated(err)
+	}
+}
+
+// violated ends an endpoint whose peer has broken the protocol.
+func (e *Endpoint) violated(err error) {
+	e.life.deaf = true
+	e.lose(err)
+}
+
 func (e *Endpoint) onControl(h hwio.Header, payload []byte) error {
 	switch h.Kind {
-	case proto.KindRTS:
+	case wire.KindRTS:
 		return e.onRTS(h, payload)
-	case proto.KindRTR:
+	case wire.KindRTR:
 		return e.onRTR(h, payload)
-	case proto.KindATP:
+	case wire.KindATP:
 		return e.onATP(h)
-	case proto.KindATS:
+	case wire.KindATS:
 		return e.onATS(h, payload)
-	case proto.KindWithdraw:
+	case wire.KindWithdraw:
 		return e.onWithdraw(h, payload)
-	case proto.KindCredit, proto.KindWant:
+	case wire.KindCredit, wire.KindWant:
 		return e.onSenderCredit(h)
-	case proto.KindStarved, proto.KindReturn:
+	case wire.KindStarved, wire.KindReturn:
 		return e.onReceiverCredit(h)
-	case proto.KindQuery, proto.KindKnown, proto.KindCancel:
+	case wire.KindQuery, wire.KindKnown, wire.KindCancel:
 		return e.onRequestControl(h)
-	case proto.KindOpen, proto.KindOpened, proto.KindBytes, proto.KindWindow, proto.KindEnd, proto.KindNoStreams:
-		return e.onStream(h, payload)
-	case proto.KindFin:
+	case wire.KindOpen, wire.KindOpened, wire.KindBytes, wire.KindWindow, wire.KindEnd, wire.KindNoStreams:
+		return e.streams.OnFrame(h, payload)
+	case wire.KindFin:
 		e.onFin()
-	case proto.KindClosing:
+	case wire.KindClosing:
 		e.onClosing(h.A)
-	case proto.KindBye:
+	case wire.KindBye:
 		return e.onBye()
 	default:
-		if proto.IsRemoteMemory(h.Kind) {
-			return e.onRemoteMemory(h, payload)
+		if wire.IsRemoteMemory(h.Kind) {
+			return e.remote.OnFrame(h, payload)
 		}
-		return proto.Violation("unknown frame of kind %d", h.Kind)
+		return wire.Violation("unknown frame of kind %d", h.Kind)
 	}
 	return nil
 }
 
 // post queues a packet on the lane that keeps order. Once the endpoint has
 // ended there is nobody to hear it.
-func (e *Endpoint) post(p *lane.Packet) {
+func (e *Endpoint) post(p *link.Packet) {
 	if e.life.ended == nil {
-		e.lanes[0].Post(p)
+		e.routes.Lanes[0].Post(p)
 	}
 }
 
-func (e *Endpoint) postFrame(f hwio.Frame) { e.post(&lane.Packet{Frame: f}) }
+func (e *Endpoint) postFrame(f hwio.Frame) { e.post(&link.Packet{Frame: f}) }
 
 // postSignal posts a frame that is only a header.
-func (e *Endpoint) postSignal(kind uint8, space proto.Space, value uint64) {
+func (e *Endpoint) postSignal(kind uint8, space wire.Space, value uint64) {
 	e.postFrame(hwio.Frame{Header: hwio.Header{Kind: kind, Code: uint16(space), A: value}})
 }
 

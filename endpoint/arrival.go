@@ -1,20 +1,21 @@
 package endpoint
 
 import (
-	"math/bits"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/queues"
+	"github.com/tagwire/tagwire/internal/sizepool"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
 // arrival is a message that no receive has finished with: whole in buf, or
 // announced. Its matcher's lock guards it, until it becomes a user's Message.
 type arrival struct {
-	node   proto.Arrived[*recvOp, *arrival]
+	node   queues.Arrived[*recvOp, *arrival]
 	held   fifo.Link[*arrival] // in origin.held
 	origin *origin
 
@@ -45,46 +46,39 @@ func (a *arrival) info() Info {
 	return info
 }
 
-// Buffers are pooled in powers of two, up to maxPooled bytes. Larger ones are
-// left to the garbage collector.
-const (
-	minClass  = 6 // proto.MinBuffer
-	maxClass  = 24
-	maxPooled = 1 << maxClass
-)
+// maxPooled is the largest buffer that is reused, in bytes. Larger ones are left to
+// the garbage collector.
+const maxPooled = 16 << 20
 
-var arrivalPools [maxClass - minClass + 1]sync.Pool
-
-func classOf(n int) int { return bits.Len(uint(max(n, proto.MinBuffer) - 1)) }
+var arrivals sizepool.Pool[arrival]
 
 // newArrival returns an arrival with a buffer of n bytes, which are not cleared.
 func newArrival(n int) *arrival {
 	if n > maxPooled {
 		return &arrival{buf: make([]byte, n)}
 	}
-	class := classOf(n)
-	if a, ok := arrivalPools[class-minClass].Get().(*arrival); ok {
+	if a := arrivals.Get(n); a != nil {
 		a.buf = a.buf[:n]
 		return a
 	}
-	return &arrival{buf: make([]byte, n, 1<<class)}
+	return &arrival{buf: make([]byte, n, sizepool.Capacity(n))}
 }
 
 // recycle frees an arrival from newArrival that is in no queue.
 func (a *arrival) recycle() {
 	if cap(a.buf) <= maxPooled {
 		a.origin, a.node.From = nil, nil
-		arrivalPools[classOf(cap(a.buf))-minClass].Put(a)
+		arrivals.Put(a, cap(a.buf))
 	}
 }
 
 // onEager handles a whole message.
 func (e *Endpoint) onEager(h hwio.Header, payload []byte) error {
-	if h.Code >= proto.Spaces || len(payload) > proto.MaxEager {
-		return proto.Violation("eager message of %d bytes in space %d", len(payload), h.Code)
+	if h.Code >= wire.Spaces || len(payload) > wire.MaxEager {
+		return wire.Violation("eager message of %d bytes in space %d", len(payload), h.Code)
 	}
 	e.counters.received[proto.Eager].add(len(payload) - min(int(h.Aux), len(payload)))
-	if proto.Space(h.Code) == proto.Replies {
+	if wire.Space(h.Code) == wire.Replies {
 		return e.onReply(h, payload)
 	}
 	return e.origins[h.Code].deliver(h, payload)
@@ -92,28 +86,28 @@ func (e *Endpoint) onEager(h hwio.Header, payload []byte) error {
 
 // copyArrival makes an arrival of an eager frame.
 func (o *origin) copyArrival(h hwio.Header, payload []byte) (*arrival, error) {
-	meta, _, err := proto.CutMeta(h, payload)
+	meta, _, err := wire.CutMeta(h, payload)
 	if err != nil {
 		return nil, err
 	}
 	a := newArrival(len(payload))
 	copy(a.buf, payload)
-	a.meta, a.framed = len(meta), h.Flags&proto.FlagFramed != 0
+	a.meta, a.framed = len(meta), h.Flags&wire.FlagFramed != 0
 	a.address(o, h.A)
 	return a, o.ep.checkArrival(a)
 }
 
 // checkArrival checks a message in our own copy, which the peer cannot rewrite.
 func (e *Endpoint) checkArrival(a *arrival) error {
-	if e.life.byeReceived || e.life.finReceived && a.origin.space == proto.Tags {
-		return proto.Violation("a message after the sender's last")
+	if e.life.byeReceived || e.life.finReceived && a.origin.space == wire.Tags {
+		return wire.Violation("a message after the sender's last")
 	}
-	if a.origin.space == proto.Requests {
+	if a.origin.space == wire.Requests {
 		return e.checkRequest(a)
 	}
 	if !a.framed {
 		return nil
 	}
-	_, err := proto.ParseLengths(nil, a.buf[:a.meta], a.info().Len)
+	_, err := wire.ParseLengths(nil, a.buf[:a.meta], a.info().Len)
 	return err
 }

@@ -8,8 +8,9 @@ import (
 
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/memh"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/turn"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // Call sends a request to the peer's handler for id, as SendActive does, and waits
@@ -29,16 +30,16 @@ func (e *Endpoint) Call(ctx context.Context, id uint32, header, data []byte) ([]
 // CallAsync starts a Call, and borrows data until the future resolves. It blocks
 // and batches as SendAsync does, and is pending until its reply.
 func (e *Endpoint) CallAsync(ctx context.Context, id uint32, header, data []byte) actors.Future[[]byte] {
-	f := actors.NewFuture[[]byte]()
+	f := turn.NewFuture[[]byte]()
 	if err := e.awaitRoom(ctx); err != nil {
-		return actors.Settle(f, nil, err)
+		return failed[[]byte](err)
 	}
 	c := e.newCall(ctx, id, header, data)
 	c.allocates, c.yieldsReply = true, true
 	c.reply.Bind(f, e.group, c)
 	c.reply.Watch(ctx, &e.watcher)
 	c.startAsync()
-	return f
+	return public(f)
 }
 
 // CallInto is Call with the reply in buf, which it borrows until it returns. A
@@ -54,14 +55,14 @@ func (e *Endpoint) CallInto(ctx context.Context, id uint32, header, data, buf []
 // resolves. It blocks only when CallAsync would.
 func (e *Endpoint) CallIntoAsync(ctx context.Context, id uint32, header, data, buf []byte) actors.Future[Info] {
 	if err := e.awaitRoom(ctx); err != nil {
-		return failed(err)
+		return failed[Info](err)
 	}
-	f, c := actors.NewFuture[Info](), e.newCall(ctx, id, header, data)
+	f, c := turn.NewFuture[Info](), e.newCall(ctx, id, header, data)
 	c.target = e.memory.Hold(buf)
 	c.info.Bind(f, e.group, c)
 	c.info.Watch(ctx, &e.watcher)
 	c.startAsync()
-	return f
+	return public(f)
 }
 
 // call is the caller's side of a call. It is also the message that takes it to the
@@ -69,12 +70,12 @@ func (e *Endpoint) CallIntoAsync(ctx context.Context, id uint32, header, data, b
 // its outcome is known, its request is back from the lanes, and no reply is moving.
 type call struct {
 	request sendOp // whose tag is the call's number
-	target  memh.Hold
+	target  mem.Hold
 
 	allocates   bool // the reply gets a new buffer, in place of target
 	yieldsReply bool // the future is reply's, and not info's
-	info        actors.Promise[Info]
-	reply       actors.Promise[[]byte]
+	info        turn.Promise[Info]
+	reply       turn.Promise[[]byte]
 
 	sending   bool
 	receiving *inbound
@@ -130,14 +131,14 @@ func (c *call) startAsync() {
 		e.ref.Tell(c)
 		return
 	}
-	e.startAsync(c.open())
+	e.startAsync(c.enrol())
 	e.cq.Leave()
 }
 
-func (c *call) run() { c.request.ep.start(c.open(), false) }
+func (c *call) Open() { c.request.ep.start(c.enrol(), false) }
 
-// open numbers the call, and returns its request.
-func (c *call) open() *sendOp {
+// enrol numbers the call, and returns its request.
+func (c *call) enrol() *sendOp {
 	e := c.request.ep
 	if e.calls.open == nil {
 		e.calls.open = make(map[uint64]*call)
@@ -149,7 +150,7 @@ func (c *call) open() *sendOp {
 }
 
 // Undelivered fails a call that reached the endpoint after its end.
-func (c *call) Undelivered() { c.run() }
+func (c *call) Undelivered() { c.Open() }
 
 // sent takes the request back.
 func (c *call) sent(err error) {
@@ -181,7 +182,7 @@ func (c *call) settle() {
 	}
 	e, number := c.request.ep, c.request.tag
 	if c.abandoned && c.exposed {
-		e.postSwitch(proto.KindCancel, number, errors.Is(c.err, context.DeadlineExceeded))
+		e.postSwitch(wire.KindCancel, number, errors.Is(c.err, context.DeadlineExceeded))
 	}
 	delete(e.calls.open, number)
 	c.request.source.Release()
@@ -199,20 +200,20 @@ func (c *call) settle() {
 
 type cancelCall struct {
 	call   *call
-	ticket actors.Ticket
+	ticket turn.Ticket
 	cause  error
 }
 
-// Cancel implements actors.Canceler.
-func (c *call) Cancel(t actors.Ticket, cause error) { c.request.ep.ref.Tell(cancelCall{c, t, cause}) }
+// Cancel implements turn.Canceler.
+func (c *call) Cancel(t turn.Ticket, cause error) { c.request.ep.ref.Tell(cancelCall{c, t, cause}) }
 
-func (m cancelCall) run() {
+func (m cancelCall) Open() {
 	c := m.call
 	if !c.info.Holds(m.ticket) && !c.reply.Holds(m.ticket) {
 		return
 	}
 	op, e := &c.request, c.request.ep
-	if op.tag == proto.NoCall { // its context ended while it was on its way here
+	if op.tag == wire.NoCall { // its context ended while it was on its way here
 		op.cause = e.wrap(m.cause)
 		return
 	}
@@ -237,6 +238,6 @@ func (e *Endpoint) failCalls(after uint64, err error) {
 // refuseRequests acts on the peer's Closing, which names the last call that it runs.
 func (e *Endpoint) refuseRequests(lastRun uint64) {
 	err := e.retryError(hwio.ErrPeerClosed)
-	e.refuseSends(&e.flows[proto.Requests], err)
+	e.refuseSends(&e.flows[wire.Requests], err)
 	e.failCalls(lastRun, err)
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto"
 )
@@ -78,14 +80,14 @@ func (c *Claim) RecvRegion(ctx context.Context, region *memh.Region, offset, n i
 // RecvRegionAsync starts a RecvRegion, and borrows that part of region until the
 // future resolves.
 func (c *Claim) RecvRegionAsync(ctx context.Context, region *memh.Region, offset, n int) actors.Future[Info] {
-	hold, err := c.origin.matcher.memory.HoldRegion(region, offset, n)
+	hold, err := c.origin.matcher.memory.HoldRegion((*mem.Region)(region), offset, n)
 	if err != nil {
-		return failed(c.origin.wrap(err))
+		return failed[Info](c.origin.wrap(err))
 	}
 	return c.receive(ctx, hold)
 }
 
-func (c *Claim) receive(ctx context.Context, hold memh.Hold) actors.Future[Info] {
+func (c *Claim) receive(ctx context.Context, hold mem.Hold) actors.Future[Info] {
 	o, m := c.origin, c.origin.matcher
 	m.mu.Lock()
 	defer m.unlock()
@@ -105,13 +107,13 @@ func (c *Claim) receive(ctx context.Context, hold memh.Hold) actors.Future[Info]
 		c.arrival = nil
 		m.give(op, a)
 	}
-	return f
+	return public(f)
 }
 
 // Discard drops the message. Its send succeeds. After Recv, it does nothing.
-func (c *Claim) Discard() { c.refuse(proto.Done, "") }
+func (c *Claim) Discard() { c.refuse(wire.Done, "") }
 
-func (c *Claim) refuse(status proto.Status, reason string) {
+func (c *Claim) refuse(status wire.Status, reason string) {
 	m := c.origin.matcher
 	m.mu.Lock()
 	defer m.unlock()

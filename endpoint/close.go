@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/lane"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/family"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // CloseSend says that this side will send no more tagged messages. Sends that
@@ -53,9 +54,9 @@ func (e *Endpoint) Err() error {
 
 func (e *Endpoint) beginShutdown(timeout time.Duration) {
 	closed := e.wrap(hwio.ErrClosed)
-	e.origins[proto.Tags].close(closed)
-	e.origins[proto.Requests].close(closed)
-	e.settleDeposit(0, true)
+	e.origins[wire.Tags].close(closed)
+	e.origins[wire.Requests].close(closed)
+	e.streams.Adopt()
 	e.ref.Tell(shutdown{timeout})
 }
 
@@ -94,6 +95,7 @@ type life struct {
 	deaf          bool   // the peer broke the protocol, so nothing more of its counts
 
 	finDue, finReceived bool
+	finMark             uint64 // see rma.Barrier
 
 	shuttingDown, peerClosing bool
 	first                     error // ErrClosed or ErrPeerClosed, by who began
@@ -111,23 +113,23 @@ type life struct {
 func (l *life) closing() bool { return l.first != nil || l.ended != nil }
 
 func (e *Endpoint) closeSend() {
-	if f := &e.flows[proto.Tags]; f.refusal == nil {
+	if f := &e.flows[wire.Tags]; f.refusal == nil {
 		f.refusal = e.wrap(fmt.Errorf("%w for sending", hwio.ErrClosed))
-		e.life.finDue, e.barrier.fin = true, e.markBarrier()
+		e.life.finDue, e.life.finMark = true, e.remote.Mark()
 		e.pump(f)
 	}
 }
 
 func (e *Endpoint) postFinIfDue() {
-	if e.life.finDue && e.flows[proto.Tags].queue.Len() == 0 && !e.barrier.holds(e.barrier.fin) {
+	if e.life.finDue && e.flows[wire.Tags].queue.Len() == 0 && !e.remote.Barrier.Holds(e.life.finMark) {
 		e.life.finDue = false
-		e.postSignal(proto.KindFin, 0, 0)
+		e.postSignal(wire.KindFin, 0, 0)
 	}
 }
 
 func (e *Endpoint) onFin() {
 	e.life.finReceived = true
-	e.origins[proto.Tags].end(e.wrap(hwio.ErrPeerClosed))
+	e.origins[wire.Tags].end(e.wrap(hwio.ErrPeerClosed))
 }
 
 func (e *Endpoint) shutdown(timeout time.Duration) {
@@ -143,14 +145,14 @@ func (e *Endpoint) shutdown(timeout time.Duration) {
 	if l.first == nil {
 		l.first = closed
 	}
-	e.flows[proto.Tags].refusal = closed
-	e.flows[proto.Requests].refusal = e.retryError(hwio.ErrClosed)
+	e.flows[wire.Tags].refusal = closed
+	e.flows[wire.Requests].refusal = e.retryError(hwio.ErrClosed)
 	lastRun, _ := e.worker.server.progress(e)
-	e.postSignal(proto.KindClosing, 0, lastRun)
-	e.shutDownStreams(closed)
+	e.postSignal(wire.KindClosing, 0, lastRun)
+	e.streams.Shutdown(closed, e.retryError(hwio.ErrClosed))
 	for _, in := range byID(e.inbound) {
-		if in.arrival.origin.space == proto.Tags && !in.arrival.origin.isMatched(in) {
-			e.refuse(in, proto.Dropped, "")
+		if in.arrival.origin.space == wire.Tags && !in.arrival.origin.isMatched(in) {
+			e.refuse(in, wire.Dropped, "")
 		}
 	}
 }
@@ -162,38 +164,47 @@ func (e *Endpoint) onClosing(lastRun uint64) {
 		l.first = closed
 	}
 	l.peerClosing = true
-	e.refuseSends(&e.flows[proto.Tags], closed)
+	e.refuseSends(&e.flows[wire.Tags], closed)
 	e.refuseRequests(lastRun)
-	e.refuseStreams(closed)
+	e.streams.PeerClosing(closed, e.retryError(hwio.ErrPeerClosed))
 }
 
 func (e *Endpoint) onBye() error {
 	if !e.life.peerClosing && !e.life.byePosted {
-		return proto.Violation("goodbye from a peer that was not closing")
+		return wire.Violation("goodbye from a peer that was not closing")
 	}
 	e.life.byeReceived = true
 	return nil
 }
 
+// reconsiderIfClosing follows the end of anything that makes the endpoint busy.
+func (e *Endpoint) reconsiderIfClosing() {
+	if e.life.closing() {
+		e.ref.Tell(reconsider{})
+	}
+}
+
 // busy reports whether anything is under way that a clean close waits for.
 func (e *Endpoint) busy() bool {
-	if e.pending.Load() > 0 || len(e.inbound) > 0 || e.initiator.live.Len() > 0 {
+	if e.pending.Load() > 0 || len(e.inbound) > 0 || e.remote.Busy() {
 		return true
 	}
 	_, running := e.worker.server.progress(e)
-	return e.life.shuttingDown && (running > 0 || e.streams.writes.Load() > 0)
+	return e.life.shuttingDown && (running > 0 || e.streams.Writing())
 }
 
 // advanceClose takes the next step towards the end, if it is time.
 func (e *Endpoint) advanceClose() {
 	l := &e.life
-	e.initiator.noteClosing()
+	if l.shuttingDown || l.byeReceived {
+		e.remote.Refuse(l.first) // until now, a closing peer may have been waiting for one
+	}
 	if l.ended == nil && !l.byePosted && (l.shuttingDown || l.byeReceived) && !e.busy() {
 		l.byePosted = true
 		for i := range e.flows {
 			e.refuseSends(&e.flows[i], l.first)
 		}
-		e.post(&lane.Packet{Frame: hwio.Frame{Header: hwio.Header{Kind: proto.KindBye}}, Sender: (*bye)(e)})
+		e.post(&link.Packet{Frame: hwio.Frame{Header: hwio.Header{Kind: wire.KindBye}}, Sender: (*bye)(e)})
 	}
 	if l.byeSent && l.byeReceived && (e.failover == nil || e.failover.Drained()) {
 		e.end(l.first, nil)
@@ -205,7 +216,7 @@ func (e *Endpoint) advanceClose() {
 		l.swept = true
 		e.sweep()
 	}
-	if len(e.outbound) == 0 && len(e.inbound) == 0 && e.initiator.live.Len() == 0 {
+	if len(e.outbound) == 0 && len(e.inbound) == 0 && !e.remote.Busy() {
 		e.finish()
 	}
 }
@@ -238,7 +249,7 @@ func (e *Endpoint) abort(cause error) {
 		e.end(l.first, nil) // failover was only waiting for an acknowledgement
 	}
 	e.end(e.wrap(hwio.ErrClosed), e.wrap(fmt.Errorf("closed before everything was delivered: %w", cause)))
-	e.eachLane((*lane.Lane).Cut) // even after a clean end
+	e.eachLane(link.Lane.Cut) // even after a clean end
 }
 
 func (e *Endpoint) end(ended, result error) {
@@ -247,6 +258,7 @@ func (e *Endpoint) end(ended, result error) {
 		return
 	}
 	l.ended, l.result = ended, result
+	e.remote.End(ended)
 	if e.failover != nil {
 		e.failover.Stop()
 	}
@@ -254,14 +266,14 @@ func (e *Endpoint) end(ended, result error) {
 	for i := range e.flows {
 		e.refuseSends(&e.flows[i], ended)
 	}
-	e.eachLane((*lane.Lane).Close)
+	e.eachLane(link.Lane.Close)
 	if result != nil {
-		e.eachLane((*lane.Lane).Cut)
+		e.eachLane(link.Lane.Cut)
 	}
 }
 
-func (e *Endpoint) eachLane(f func(*lane.Lane)) {
-	for _, l := range e.lanes {
+func (e *Endpoint) eachLane(f func(link.Lane)) {
+	for _, l := range e.routes.Lanes {
 		if l != nil {
 			f(l)
 		}
@@ -276,8 +288,7 @@ func (e *Endpoint) sweep() {
 	for _, in := range byID(e.inbound) {
 		in.interrupt(e.life.ended)
 	}
-	e.initiator.sweep(e.life.ended)
-	e.target.sweep()
+	e.remote.Sweep()
 }
 
 func (e *Endpoint) finish() {
@@ -287,7 +298,7 @@ func (e *Endpoint) finish() {
 	}
 	e.failCalls(0, e.life.ended)
 	e.worker.server.disconnect(e, e.life.ended)
-	e.disconnectStreams(e.life.ended)
+	e.streams.Disconnect(e.life.ended)
 	for i := range e.origins {
 		e.origins[i].disconnect(e.life.ended)
 	}
@@ -297,7 +308,7 @@ func (e *Endpoint) finish() {
 	e.log.Info("disconnected", "reason", e.life.ended)
 	close(e.done)
 	e.group.Fed()
-	e.worker.ref.Tell(Ended{e, e.finalStats()})
+	e.worker.ref.Tell(family.Ended[*Endpoint, Stats]{Endpoint: e, Stats: e.finalStats()})
 	e.ref.Stop()
 }
 

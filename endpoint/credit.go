@@ -2,8 +2,8 @@ package endpoint
 
 import (
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/lane"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // The receiver's side of credit. A sender that has run out says so, and gets:
@@ -32,28 +32,28 @@ func (o *origin) nudge() {
 
 // grantFirstCredit also tells the peer that this endpoint is running.
 func (e *Endpoint) grantFirstCredit() {
-	o := &e.origins[proto.Tags]
+	o := &e.origins[wire.Tags]
 	o.matcher.mu.Lock()
 	o.window.Grow()
 	total := o.window.Grant()
 	o.matcher.unlock()
-	e.postSignal(proto.KindCredit, o.space, total)
+	e.postSignal(wire.KindCredit, o.space, total)
 }
 
 // onReceiverCredit handles the credit frames that a receiver gets.
 func (e *Endpoint) onReceiverCredit(h hwio.Header) error {
-	space, err := proto.SpaceOf(h)
+	space, err := wire.SpaceOf(h)
 	if err != nil {
 		return err
 	}
 	o := &e.origins[space]
 	o.matcher.mu.Lock()
 	defer o.matcher.unlock()
-	if h.Kind == proto.KindReturn {
+	if h.Kind == wire.KindReturn {
 		return o.window.Return(h.A)
 	}
-	if h.A > o.window.Granted()+uint64(proto.CreditFor(proto.MaxEager)) {
-		return proto.Violation("a sender that was granted %d asks for credit up to %d", o.window.Granted(), h.A)
+	if h.A > o.window.Granted()+uint64(wire.CreditFor(wire.MaxEager)) {
+		return wire.Violation("a sender that was granted %d asks for credit up to %d", o.window.Granted(), h.A)
 	}
 	// Even if credit is already on its way, the sender has had to wait for it.
 	o.grown = o.window.Grow() || o.grown
@@ -80,7 +80,7 @@ func (e *Endpoint) regrant(o *origin) {
 // grant is a credit frame that is used again, so that a steady flow of messages
 // allocates nothing.
 type grant struct {
-	lane.Packet
+	link.Packet
 	queued bool
 }
 
@@ -100,10 +100,10 @@ func (o *origin) decideCredit() (kind uint8, total uint64) {
 	switch {
 	case w.Due() || urgent && w.Grantable() >= o.need:
 		o.need = 0 // a sender that is still short says so again
-		return proto.KindCredit, w.Grant()
+		return wire.KindCredit, w.Grant()
 	case wanted:
 		o.need = 0
-		return proto.KindWant, 0
+		return wire.KindWant, 0
 	case starved:
 		m.starved.Push(&o.starvedLink)
 	}

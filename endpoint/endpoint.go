@@ -7,13 +7,17 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/endpoint/internal/rma"
+	"github.com/tagwire/tagwire/endpoint/internal/route"
+	"github.com/tagwire/tagwire/endpoint/internal/stream"
+	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/internal/connect"
 	"github.com/tagwire/tagwire/internal/failover"
-	"github.com/tagwire/tagwire/lane"
-	"github.com/tagwire/tagwire/memh"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/turn"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // Endpoint is a connection to one peer. Every method is safe from any goroutine.
@@ -23,32 +27,34 @@ type Endpoint struct {
 	receiver
 
 	// These never change.
-	worker  *Worker
-	cfg     *config.Config
-	memory  *memh.Table
-	session *connect.Session
-	name    string // the peer, for errors
-	log     *slog.Logger
-	ref     *actors.Ref
-	cq      *actors.CQ
-	layout  []LaneInfo
-	origins [proto.Spaces]origin // each guarded by its matcher
+	worker      *household
+	cfg         *config.Config
+	memory      *mem.Table
+	session     *connect.Session
+	name        string // the peer, for errors
+	log         *slog.Logger
+	ref         *turn.Ref
+	cq          *turn.CQ
+	layout      []LaneInfo
+	transferred func(bytes uint64) Info // the result of a put or a get
 
+	// These say who owns their parts.
+	origins [wire.Spaces]origin
 	service service // guarded by the matcher for requests
-	streams streams
+	streams stream.Set
+	remote  rma.Engine
 
 	pending   atomic.Int32  // sends that have not resolved
 	room      chan struct{} // signalled when pending falls below maxPending
-	watcher   actors.Watcher
+	watcher   turn.Watcher
 	mailedOps sync.Pool     // of *sendOp, for callers that do not hold the turn
 	ready     chan struct{} // closed once the peer's endpoint has spoken
 	done      chan struct{} // closed after life.result is final
 
 	// The endpoint's turn owns the rest.
-	shared    lane.Shared
-	lanes     []*lane.Lane // a reader is nil until its first use
-	protocols protocols
-	flows     [proto.Spaces]flow
+	shared    link.Shared
+	routes    route.Routes
+	flows     [wire.Spaces]flow
 	sends     sendPool
 	express   express
 	bursts    bool // lane 0 batches async sends
@@ -58,16 +64,10 @@ type Endpoint struct {
 	stages    int    // staging buffers held for incoming parts
 	directory directory
 	calls     calls
-	barrier   barrier
 	life      life
 	stall     stall
 	failover  *failover.Manager // nil unless it is on
 	counters  counters
-
-	// Remote memory.
-	initiator initiator
-	target    target
-	placer    placer
 }
 
 // receiver lets a struct embed a Receiver without exporting a field.
@@ -80,12 +80,6 @@ type Info struct {
 	From *Endpoint // the endpoint that it crossed
 }
 
-// Peer describes the worker at the other end of an endpoint.
-type Peer = connect.Peer
-
-// Refusal is a transport that an endpoint does not use, and why.
-type Refusal = connect.Refusal
-
 // LaneInfo describes one lane of an endpoint.
 type LaneInfo struct {
 	Transport string
@@ -96,7 +90,7 @@ type LaneInfo struct {
 }
 
 // Peer returns who is at the other end.
-func (e *Endpoint) Peer() Peer { return e.session.Peer }
+func (e *Endpoint) Peer() hwio.Peer { return e.session.Peer }
 
 // LocalAddr returns this end of the socket on which the endpoint was opened,
 // whichever transport it went on to use. Its host is an address that the peer's
@@ -108,7 +102,7 @@ func (e *Endpoint) LocalAddr() net.Addr { return e.session.Local }
 func (e *Endpoint) Lanes() []LaneInfo { return slices.Clone(e.layout) }
 
 // Refused lists the transports that the endpoint does not use, with the reasons.
-func (e *Endpoint) Refused() []Refusal { return slices.Clone(e.session.Refused) }
+func (e *Endpoint) Refused() []hwio.Refusal { return slices.Clone(e.session.Refused) }
 
 // String names the peer.
 func (e *Endpoint) String() string { return e.name }

@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // wrap names the peer in err.
@@ -36,7 +36,7 @@ var errWorkerClosed = fmt.Errorf("tagwire: worker %w", hwio.ErrClosed)
 // may have just ended on this side, but cannot be past the latest.
 func checkEnded(transfer, latest uint64) error {
 	if transfer > latest {
-		return proto.Violation("a frame about transfer %d, which was never announced", transfer)
+		return wire.Violation("a frame about transfer %d, which was never announced", transfer)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -41,7 +42,7 @@ func (e *Endpoint) recvExpress(match proto.Match, buf []byte, spins int) (info I
 	}
 	x := &e.express
 	if x.usable && !e.life.closing() {
-		l := e.lanes[0]
+		l := e.routes.Lanes[0]
 		if x.unpolled++; x.unpolled%pollEvery == 0 {
 			l.KeepPolling()
 			e.cq.Poll() // the other lanes' turn, however long this one keeps winning
@@ -65,8 +66,8 @@ func (e *Endpoint) recvExpress(match proto.Match, buf []byte, spins int) (info I
 // passMessage accounts for a message that is to bypass the queues, unless
 // something in them comes first.
 func (e *Endpoint) passMessage(tag uint64, size int) (passed bool) {
-	o := &e.origins[proto.Tags]
-	m, credit := o.matcher, proto.CreditFor(size)
+	o := &e.origins[wire.Tags]
+	m, credit := o.matcher, wire.CreditFor(size)
 	m.mu.Lock()
 	passed = o.admits(size, credit) && !m.queues.HasArrived(&o.lists) &&
 		(!m.queues.Wanted(&o.lists) || m.queues.FindPosted(&o.lists, tag) == nil)
@@ -79,7 +80,7 @@ func (e *Endpoint) passMessage(tag uint64, size int) (passed bool) {
 
 // admits reports whether a message is entirely in order. The lock is held.
 func (o *origin) admits(size, credit int) bool {
-	return o.accepted && o.matcher.isOpen(o) && o.window.Allows(credit) && size <= proto.MaxEager
+	return o.accepted && o.matcher.isOpen(o) && o.window.Allows(credit) && size <= wire.MaxEager
 }
 
 // pass accounts for a message that is never kept. The lock and the turn are held.
@@ -99,14 +100,14 @@ func copySmall(dst, src []byte) {
 	}
 }
 
-// Message implements lane.Host, for a message whose receive is posted.
+// Message implements link.Host, for a message whose receive is posted.
 //
 // It stops a poll when the receives run out. What follows is better left in the
 // transport than kept as unexpected: its receive is probably about to come.
 func (a *endpointActor) Message(tag uint64, payload []byte) (taken, more bool) {
 	e := (*Endpoint)(a)
-	o, x, size := &e.origins[proto.Tags], &e.express, len(payload)
-	m, credit := o.matcher, proto.CreditFor(size)
+	o, x, size := &e.origins[wire.Tags], &e.express, len(payload)
+	m, credit := o.matcher, wire.CreditFor(size)
 	m.mu.Lock()
 	if e.life.closing() || !o.admits(size, credit) {
 		m.mu.Unlock()

@@ -14,7 +14,7 @@ func (e *Endpoint) laneConns() []hwio.Conn {
 	conns := make([]hwio.Conn, len(e.session.Conns))
 	for i := range conns {
 		conns[i] = e.failover.Journal(i)
-		caps := &e.protocols.lanes[i]
+		caps := &e.routes.Caps[i]
 		caps.MaxPayload, caps.Signal = conns[i].Caps().MaxPayload, false
 	}
 	return conns
@@ -23,22 +23,12 @@ func (e *Endpoint) laneConns() []hwio.Conn {
 // failoverHost is an Endpoint as its failover manager sees it.
 type failoverHost Endpoint
 
-func (h *failoverHost) Run(lane int, task func()) { h.lanes[lane].Run(task) }
+func (h *failoverHost) Run(lane int, task func()) { h.routes.Lanes[lane].Run(task) }
 
 func (h *failoverHost) Lose(cause error) { (*Endpoint)(h).lose(cause) }
 
-// Displaced leaves new transfers only frames, since loans and RDMA belong to the
-// first connections. Loans and windows that are open end as they always do.
+// Displaced leaves loans and windows that are open to end as they always do.
 func (h *failoverHost) Displaced(lane int, caps *hwio.Caps) {
-	p := &h.protocols
-	p.lender, p.mapper, p.rdma, p.tables = nil, nil, nil, nil
-	h.initiator.leases.dropAll() // a mapping would outlive a peer that was killed
-	for i := range p.lanes {
-		p.lanes[i].RDMA, p.lanes[i].Requires = false, 0
-	}
-	if caps != nil {
-		caps.MaxPayload = p.lanes[lane].MaxPayload
-		p.lanes[lane].Caps = *caps
-	}
-	(*Endpoint)(h).reviseProtocols()
+	h.routes.Displace(lane, caps)
+	h.remote.DropLeases() // a mapping would outlive a peer that was killed
 }

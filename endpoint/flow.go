@@ -1,8 +1,10 @@
 package endpoint
 
 import (
+	"github.com/tagwire/tagwire/endpoint/internal/route"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -12,7 +14,7 @@ const pollEvery = 64
 
 // flow is the sending side of one space: its order and its credit.
 type flow struct {
-	space   proto.Space
+	space   wire.Space
 	queue   fifo.Queue[*sendOp] // not yet given to the lane
 	started uint64              // sends ever queued
 	refusal error               // why no send may start, once none may
@@ -21,7 +23,7 @@ type flow struct {
 	asked          uint64 // the total that the peer knows we wait for
 	wanted         uint64 // sends up to this number are announced if they lack credit
 
-	announced int  // weight; at most proto.MaxAnnounced
+	announced int  // weight; at most wire.MaxAnnounced
 	stalled   bool // at that limit
 	unpolled  int  // see pollEvery
 }
@@ -31,10 +33,10 @@ func (f *flow) affords(credit int) bool { return uint64(credit) <= f.granted-f.s
 // trySend is the fast path: a small tagged message, straight into the transport.
 // If it fails, the caller must start the same message at once.
 func (e *Endpoint) trySend(tag uint64, data []byte) bool {
-	f := &e.flows[proto.Tags]
-	credit := proto.CreditFor(len(data))
-	if len(data) > e.protocols.alwaysEager || f.queue.Len() > 0 || f.refusal != nil || !f.affords(credit) ||
-		e.barrier.up() || !e.memory.IsHost(data) || !e.lanes[0].TryMessage(tag, data) {
+	f := &e.flows[wire.Tags]
+	credit := wire.CreditFor(len(data))
+	if len(data) > e.routes.AlwaysEager || f.queue.Len() > 0 || f.refusal != nil || !f.affords(credit) ||
+		e.remote.Barrier.Up() || !e.memory.IsHost(data) || !e.routes.Lanes[0].TryMessage(tag, data) {
 		return false
 	}
 	f.spent += uint64(credit)
@@ -57,8 +59,8 @@ func (e *Endpoint) start(op *sendOp, burst bool) {
 		return
 	}
 	f.started++
-	op.number, op.mark = f.started, e.markBarrier()
-	if f.queue.Len() > 0 || e.barrier.holds(op.mark) || !e.dispatch(f, op, burst) {
+	op.number, op.mark = f.started, e.remote.Mark()
+	if f.queue.Len() > 0 || e.remote.Barrier.Holds(op.mark) || !e.dispatch(f, op, burst) {
 		op.link.Item = op
 		f.queue.Push(&op.link)
 	}
@@ -68,7 +70,7 @@ func (e *Endpoint) start(op *sendOp, burst bool) {
 func (e *Endpoint) pump(f *flow) {
 	for f.queue.Len() > 0 && e.life.ended == nil {
 		op := f.queue.Front().Item
-		if e.barrier.holds(op.mark) || !e.mayDispatch(f, op) {
+		if e.remote.Barrier.Holds(op.mark) || !e.mayDispatch(f, op) {
 			return
 		}
 		f.queue.Pop()
@@ -80,17 +82,17 @@ func (e *Endpoint) pump(f *flow) {
 // isEager reports whether op goes whole, if it has the credit.
 func (e *Endpoint) isEager(op *sendOp) bool {
 	n := len(op.meta) + op.source.Len()
-	if n <= e.protocols.alwaysEager && !op.sync && op.source.Kind == hwio.Host || op.frame.Kind != 0 {
+	if n <= e.routes.AlwaysEager && !op.sync && op.source.Kind == hwio.Host || op.frame.Kind != 0 {
 		return true
 	}
-	return n <= e.table(sortOf(&op.source, op.sync)).EagerLimit()
+	return n <= e.routes.Table(route.SortOf(&op.source, op.sync)).EagerLimit()
 }
 
 func (op *sendOp) eagerCredit() int {
-	if op.space == proto.Replies {
+	if op.space == wire.Replies {
 		return 0 // the peer never keeps one
 	}
-	return proto.CreditFor(len(op.meta) + op.source.Len())
+	return wire.CreditFor(len(op.meta) + op.source.Len())
 }
 
 // mayDispatch reports whether op can go now. If not, it sees that something will
@@ -109,10 +111,10 @@ func (e *Endpoint) mayDispatch(f *flow, op *sendOp) bool {
 			return false
 		}
 	}
-	fits := f.announced+proto.Weight(len(op.meta)) <= proto.MaxAnnounced
+	fits := f.announced+wire.Weight(len(op.meta)) <= wire.MaxAnnounced
 	if !fits && !f.stalled {
 		e.counters.announceStalls++
-		e.log.Warn("sends stalled: the peer has matched none of the messages announced to it", "limit", proto.MaxAnnounced)
+		e.log.Warn("sends stalled: the peer has matched none of the messages announced to it", "limit", wire.MaxAnnounced)
 	}
 	f.stalled = !fits
 	return fits
@@ -133,13 +135,13 @@ func (e *Endpoint) dispatch(f *flow, op *sendOp, burst bool) bool {
 
 func (e *Endpoint) sendEager(f *flow, op *sendOp, credit int, burst bool) {
 	p := &op.packet
-	p.Header = hwio.Header{Kind: proto.KindEager, Code: uint16(f.space), A: op.tag, Aux: uint32(len(op.meta))}
+	p.Header = hwio.Header{Kind: wire.KindEager, Code: uint16(f.space), A: op.tag, Aux: uint32(len(op.meta))}
 	p.Payload, p.Sender = op.source.Bytes, op
 	if op.frame.Kind != 0 {
 		p.Header = op.frame
 	}
 	if op.framed {
-		p.Header.Flags = proto.FlagFramed
+		p.Header.Flags = wire.FlagFramed
 	}
 	if len(op.meta) > 0 || op.source.Gathered() {
 		op.joined = newArrival(len(op.meta) + op.source.Len())
@@ -150,9 +152,9 @@ func (e *Endpoint) sendEager(f *flow, op *sendOp, credit int, burst bool) {
 	op.credit = credit
 	f.spent += uint64(credit)
 	if burst {
-		e.lanes[0].Cork(p)
+		e.routes.Lanes[0].Cork(p)
 	} else {
-		e.lanes[0].Post(p)
+		e.routes.Lanes[0].Post(p)
 	}
 }
 
@@ -161,22 +163,22 @@ func (e *Endpoint) starve(f *flow, credit int) {
 	if need := f.spent + uint64(credit); need != f.asked {
 		f.asked = need
 		e.counters.creditStalls++
-		e.postSignal(proto.KindStarved, f.space, need)
+		e.postSignal(wire.KindStarved, f.space, need)
 	}
 }
 
 // onSenderCredit handles the credit frames that a sender gets.
 func (e *Endpoint) onSenderCredit(h hwio.Header) error {
-	space, err := proto.SpaceOf(h)
+	space, err := wire.SpaceOf(h)
 	if err != nil {
 		return err
 	}
 	f := &e.flows[space]
 	switch {
-	case h.Kind == proto.KindWant:
+	case h.Kind == wire.KindWant:
 		f.wanted = f.started
 	case h.A < f.granted:
-		return proto.Violation("credit fell from %d to %d", f.granted, h.A)
+		return wire.Violation("credit fell from %d to %d", f.granted, h.A)
 	default:
 		f.granted = h.A
 	}
@@ -184,7 +186,7 @@ func (e *Endpoint) onSenderCredit(h hwio.Header) error {
 	e.pump(f)
 	if !e.life.heard {
 		e.life.heard = true
-		e.express.usable, e.bursts = e.lanes[0].CanPeek(), e.lanes[0].Batches()
+		e.express.usable, e.bursts = e.routes.Lanes[0].CanPeek(), e.routes.Lanes[0].Batches()
 		close(e.ready)
 		e.group.Fed()
 	}
@@ -194,9 +196,9 @@ func (e *Endpoint) onSenderCredit(h hwio.Header) error {
 // returnCredit gives back what has grown beyond the first grant, so that the
 // peer's budget can serve its busy senders.
 func (e *Endpoint) returnCredit(f *flow) {
-	if unused := f.granted - f.spent; unused > proto.InitialCredit && f.queue.Len() == 0 {
-		f.spent += unused - proto.InitialCredit
-		e.postSignal(proto.KindReturn, f.space, unused-proto.InitialCredit)
+	if unused := f.granted - f.spent; unused > wire.InitialCredit && f.queue.Len() == 0 {
+		f.spent += unused - wire.InitialCredit
+		e.postSignal(wire.KindReturn, f.space, unused-wire.InitialCredit)
 	}
 }
 

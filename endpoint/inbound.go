@@ -6,7 +6,9 @@ import (
 	"fmt"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/internal/cost"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -23,7 +25,7 @@ type inbound struct {
 	size   int
 	ticket []byte
 	mapped bool // the ticket is for a segment
-	keys   proto.Keys
+	keys   wire.Keys
 
 	// The matcher's lock guards these.
 	arrival arrival
@@ -33,7 +35,7 @@ type inbound struct {
 	// The endpoint's turn owns the rest.
 	weight        int // in origin.announced, until it begins
 	scheme        proto.Scheme
-	get           *lane.Transfer // while the lanes have it
+	get           link.Flight // while the lanes have it
 	registrations []hwio.Registration
 	parts         parts
 	body          *arrival // an intake's buffer; see allocate
@@ -46,27 +48,27 @@ type (
 	matched struct{ inbound *inbound }
 	refusal struct {
 		inbound *inbound
-		status  proto.Status
+		status  wire.Status
 		reason  string
 	}
 )
 
 func (e *Endpoint) onRTS(h hwio.Header, payload []byte) error {
-	rts, err := proto.ParseRTS(h, payload)
+	rts, err := wire.ParseRTS(h, payload)
 	if err != nil {
 		return err
 	}
 	o := &e.origins[rts.Space]
-	in := &inbound{ep: e, id: rts.Transfer, size: rts.Size, weight: proto.Weight(len(rts.Meta))}
+	in := &inbound{ep: e, id: rts.Transfer, size: rts.Size, weight: wire.Weight(len(rts.Meta))}
 	in.ticket, in.mapped, in.keys = rts.Ticket, rts.Mapped, rts.Keys
 	a := &in.arrival
 	a.buf, a.meta, a.framed, a.inbound = bytes.Clone(rts.Meta), len(rts.Meta), rts.Framed, in
 	a.address(o, rts.Tag)
 	switch {
 	case rts.Transfer <= e.life.lastAnnounced:
-		return proto.Violation("transfer %d announced after %d", rts.Transfer, e.life.lastAnnounced)
-	case o.announced+in.weight > proto.MaxAnnounced:
-		return proto.Violation("more than %d messages announced", proto.MaxAnnounced)
+		return wire.Violation("transfer %d announced after %d", rts.Transfer, e.life.lastAnnounced)
+	case o.announced+in.weight > wire.MaxAnnounced:
+		return wire.Violation("more than %d messages announced", wire.MaxAnnounced)
 	}
 	if err := e.checkArrival(a); err != nil {
 		return err
@@ -74,11 +76,11 @@ func (e *Endpoint) onRTS(h hwio.Header, payload []byte) error {
 	e.life.lastAnnounced = in.id
 	e.inbound[in.id] = in
 	o.announced += in.weight
-	if rts.Space == proto.Replies {
+	if rts.Space == wire.Replies {
 		return e.onLargeReply(in)
 	}
 	if !o.announce(a) {
-		e.refuse(in, proto.Dropped, "")
+		e.refuse(in, wire.Dropped, "")
 	}
 	return nil
 }
@@ -110,7 +112,7 @@ func (e *Endpoint) beginReceiving(in *inbound) {
 // forced returns the scheme that this worker's options demand in place of a get,
 // or proto.Auto.
 func (in *inbound) forced() proto.Scheme {
-	return proto.ForcedPut(in.ep.cfg.Scheme, in.ep.cfg.Threshold, in.size)
+	return cost.ForcedPut(in.ep.cfg.Scheme, in.ep.cfg.Threshold, in.size)
 }
 
 // startGet has the lanes read the payload, if the sender offered it in a way
@@ -120,42 +122,40 @@ func (in *inbound) startGet() bool {
 	if in.size == 0 || in.ticket == nil && in.keys == nil {
 		return false
 	}
-	// It is made only now, being larger than all the rest of an announcement.
-	t := &lane.Transfer{ID: lane.PartID{Transfer: in.id}, Scheme: proto.Get, Source: target, Owner: in}
-	switch lender := e.protocols.lender; {
+	t := link.Transfer{ID: link.PartID{Transfer: in.id}, Scheme: proto.Get, Source: target, Owner: in}
+	switch lender := e.routes.Lender; {
 	case in.ticket != nil && lender != nil && target.Kind == hwio.Host:
 		loan, err := lender.Borrow(in.ticket, in.size)
 		if err != nil {
 			e.log.Debug("cannot borrow a payload; asking for it", "error", err)
 			return false
 		}
-		t.Lanes = e.readers(proto.Readers(in.size, in.mapped, e.protocols.lanes))
-		in.get, in.scheme = t, proto.Get
-		t.Borrow(loan, target.Bytes[:in.size])
-	case len(in.keys) == len(e.carriers()) && e.canRegister(target.Memory):
+		t.Lanes = e.readers(cost.Readers(in.size, in.mapped, e.routes.Caps))
+		in.get = e.routes.Lanes[0].Borrow(t, loan, target.Bytes[:in.size])
+	case len(in.keys) == len(e.routes.Carriers()) && e.routes.CanRegister(target.Memory):
 		hold := target.Hold // a view, not to be released
 		hold.Bytes = hold.Bytes[:in.size]
-		if in.registrations = e.register(&hold); in.registrations == nil {
+		if in.registrations = e.routes.Register(&hold); in.registrations == nil {
 			return false
 		}
-		t.Lanes, t.Keys, t.Registrations = e.carriers(), in.keys, in.registrations
-		t.Shares = proto.PlanPut(nil, 0, in.size, e.protocols.lanes)
-		in.get, in.scheme = t, proto.Get
-		t.Get()
+		t.Lanes, t.Keys, t.Registrations = e.routes.Carriers(), in.keys, in.registrations
+		t.Shares = cost.PlanPut(nil, 0, in.size, e.routes.Caps)
+		in.get = e.routes.Lanes[0].Get(t)
 	default:
 		return false
 	}
+	in.scheme = proto.Get
 	return true
 }
 
-// Transferred implements lane.Owner, for a get.
-func (in *inbound) Transferred(_ *lane.Transfer, err error) {
+// Transferred implements link.Owner, for a get.
+func (in *inbound) Transferred(_ link.Flight, err error) {
 	e := in.ep
-	e.deregister(in.registrations)
+	e.routes.Deregister(in.registrations)
 	in.get, in.registrations = nil, nil
 	switch {
 	case err == nil:
-		in.answer(proto.Done, "")
+		in.answer(wire.Done, "")
 		in.conclude(nil)
 	case in.interruption != nil:
 		in.interrupt(in.interruption)
@@ -170,13 +170,13 @@ func (in *inbound) Transferred(_ *lane.Transfer, err error) {
 }
 
 // answer sends the ATS.
-func (in *inbound) answer(status proto.Status, reason string) {
+func (in *inbound) answer(status wire.Status, reason string) {
 	in.ep.trace("ATS", in.id, in.size)
-	in.ep.postFrame(proto.Outcome{Transfer: in.id, Status: status, Reason: reason}.Frame(proto.KindATS))
+	in.ep.postFrame(wire.Outcome{Transfer: in.id, Status: status, Reason: reason}.Frame(wire.KindATS))
 }
 
 // refuse ends a message that no receive is to have.
-func (e *Endpoint) refuse(in *inbound, status proto.Status, reason string) {
+func (e *Endpoint) refuse(in *inbound, status wire.Status, reason string) {
 	if e.inbound[in.id] == in {
 		in.answer(status, reason)
 		in.conclude(e.wrap(hwio.ErrClosed))
@@ -184,13 +184,13 @@ func (e *Endpoint) refuse(in *inbound, status proto.Status, reason string) {
 }
 
 func (e *Endpoint) onWithdraw(h hwio.Header, payload []byte) error {
-	outcome, err := proto.ParseOutcome(h, payload)
+	outcome, err := wire.ParseOutcome(h, payload)
 	in := e.inbound[outcome.Transfer]
 	switch {
 	case err != nil:
 	case in == nil:
 		return checkEnded(outcome.Transfer, e.life.lastAnnounced)
-	case outcome.Status == proto.Withdrawn:
+	case outcome.Status == wire.Withdrawn:
 		in.interrupt(hwio.ErrWithdrawn)
 	default:
 		in.interrupt(e.wrap(fmt.Errorf("transfer failed at the sender: %q", outcome.Reason)))
@@ -207,7 +207,7 @@ func (in *inbound) interrupt(err error) {
 		return
 	}
 	if in.keys != nil && errors.Is(err, hwio.ErrWithdrawn) {
-		in.answer(proto.Withdrawn, "") // the sender waits to hear that nothing is reading
+		in.answer(wire.Withdrawn, "") // the sender waits to hear that nothing is reading
 	}
 	in.conclude(err)
 }

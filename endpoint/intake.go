@@ -264,7 +264,7 @@ func (in *intake) finish() {
 // settleAll has each intake of a list look at its situation afresh.
 func settleAll(intakes *fifo.Queue[*intake]) {
 	if intakes.Len() > 0 {
-		for _, in := range items(intakes) {
+		for _, in := range intakes.Items() {
 			in.seek()
 		}
 	}

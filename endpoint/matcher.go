@@ -3,9 +3,11 @@ package endpoint
 import (
 	"sync"
 
-	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/internal/fifo"
-	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/queues"
+	"github.com/tagwire/tagwire/internal/turn"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -14,26 +16,26 @@ import (
 // and a hop through a mailbox would cost more than the match.
 type matcher struct {
 	// These never change.
-	memory     *memh.Table
-	budget     *proto.Budget
+	memory     *mem.Table
+	budget     *wire.Budget
 	maxMessage int
-	watcher    actors.Watcher
+	watcher    turn.Watcher
 
 	mu      sync.Mutex
-	queues  proto.Queues[*recvOp, *arrival]
+	queues  queues.Queues[*recvOp, *arrival]
 	origins fifo.Queue[*origin] // accepted, and either connected or with messages left
 	starved fifo.Queue[*origin] // wait for credit, and for a receive to want them
 	intakes fifo.Queue[*intake] // that take from any peer
 	closed  error
 
-	futures actors.Slab[Info]
+	futures turn.Slab[Info]
 	spare   []*recvOp
 	outbox  []letter // to be sent by unlock
 }
 
 // letter is a message for an endpoint.
 type letter struct {
-	to      *actors.Ref
+	to      *turn.Ref
 	message any
 }
 
@@ -155,7 +157,7 @@ func (m *matcher) take(a *arrival) {
 }
 
 // drop discards a message. Its sender, if it is waiting, hears that status.
-func (m *matcher) drop(a *arrival, status proto.Status, reason string) {
+func (m *matcher) drop(a *arrival, status wire.Status, reason string) {
 	m.take(a)
 	if a.inbound != nil {
 		m.tell(a.origin.ep, refusal{a.inbound, status, reason})
@@ -170,14 +172,14 @@ func (m *matcher) close() {
 	defer m.unlock()
 	m.closed = errWorkerClosed
 	m.failPosted(nil, m.closed)
-	for _, o := range items(&m.origins) {
+	for _, o := range m.origins.Items() {
 		m.failPosted(o, m.closed)
 		o.dropAll()
 		settleAll(&o.intakes)
 	}
 	settleAll(&m.intakes)
 	m.watcher.Release()
-	m.spare, m.futures = nil, actors.Slab[Info]{}
+	m.spare, m.futures = nil, turn.Slab[Info]{}
 }
 
 // failPosted fails the receives that name a peer, or that name none.
@@ -188,13 +190,4 @@ func (m *matcher) failPosted(from *origin, err error) {
 			m.finish(op, Info{}, err)
 		}
 	}
-}
-
-// items copies a queue, for a loop that may change it.
-func items[T any](q *fifo.Queue[T]) []T {
-	list := make([]T, 0, q.Len())
-	for link := q.Front(); link != nil; link = link.Next() {
-		list = append(list, link.Item)
-	}
-	return list
 }

@@ -1,6 +1,6 @@
 package endpoint
 
-import "github.com/tagwire/tagwire/proto"
+import "github.com/tagwire/tagwire/internal/wire"
 
 // Message is a message in a buffer that the library allocated.
 type Message struct {
@@ -57,6 +57,6 @@ func (a *arrival) frameLengths() []int {
 	if a.inbound != nil {
 		size = a.inbound.size
 	}
-	lengths, _ := proto.ParseLengths([]int{}, a.buf[:a.meta], size) // checked on arrival
+	lengths, _ := wire.ParseLengths([]int{}, a.buf[:a.meta], size) // checked on arrival
 	return lengths
 }

@@ -5,7 +5,8 @@ import (
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/queues"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // origin is one peer's standing with one matcher. Methods that the endpoint or a
@@ -14,14 +15,14 @@ type origin struct {
 	// These never change.
 	ep      *Endpoint
 	matcher *matcher
-	space   proto.Space
+	space   wire.Space
 
 	// The endpoint's turn owns these.
-	announced int // at most proto.MaxAnnounced
+	announced int // at most wire.MaxAnnounced
 	grant     grant
 
 	// The matcher's lock guards the rest.
-	lists   proto.Origin[*recvOp, *arrival]
+	lists   queues.Origin[*recvOp, *arrival]
 	link    fifo.Link[*origin] // in matcher.origins
 	intakes fifo.Queue[*intake]
 
@@ -31,7 +32,7 @@ type origin struct {
 	disconnected bool
 	closed       error // this side wants no more
 
-	window      proto.Window
+	window      wire.Window
 	need        uint64             // the grant that a starved sender waits for, or 0
 	starvedLink fifo.Link[*origin] // in matcher.starved
 	wanted      bool               // a receive found nothing while it was starved
@@ -39,13 +40,13 @@ type origin struct {
 	nudged      bool               // a regrant is on its way to the endpoint
 }
 
-func (o *origin) init(e *Endpoint, space proto.Space, m *matcher) {
+func (o *origin) init(e *Endpoint, space wire.Space, m *matcher) {
 	o.ep, o.space, o.matcher = e, space, m
 	o.link.Item, o.starvedLink.Item = o, o
 	o.window.Budget = m.budget
 }
 
-func (o *origin) listsOrNil() *proto.Origin[*recvOp, *arrival] {
+func (o *origin) listsOrNil() *queues.Origin[*recvOp, *arrival] {
 	if o == nil {
 		return nil
 	}
@@ -54,7 +55,7 @@ func (o *origin) listsOrNil() *proto.Origin[*recvOp, *arrival] {
 
 // deliver takes in an eager message.
 func (o *origin) deliver(h hwio.Header, payload []byte) error {
-	m, credit := o.matcher, proto.CreditFor(len(payload))
+	m, credit := o.matcher, wire.CreditFor(len(payload))
 	m.mu.Lock()
 	defer m.unlock()
 	if err := o.window.Charge(credit); err != nil {
@@ -92,7 +93,7 @@ func (o *origin) admit(a *arrival, credit int) bool {
 	if o.accepted {
 		m.queues.NumberArrived(&a.node)
 		m.offer(a)
-		if o.space == proto.Requests {
+		if o.space == wire.Requests {
 			o.ep.worker.server.dispatch(o.ep)
 		}
 	} else {
@@ -113,7 +114,7 @@ func (o *origin) accept() {
 	o.disconnected = false // so that it is not forgotten halfway
 	for o.held.Len() > 0 {
 		if a := o.held.Pop(); !o.admit(a, a.credit) {
-			m.drop(a, proto.Dropped, "")
+			m.drop(a, wire.Dropped, "")
 		}
 	}
 	o.disconnected = disconnected
@@ -221,10 +222,10 @@ func (o *origin) close(err error) {
 func (o *origin) dropAll() {
 	m := o.matcher
 	for o.held.Len() > 0 {
-		m.drop(o.held.Pop(), proto.Dropped, "")
+		m.drop(o.held.Pop(), wire.Dropped, "")
 	}
 	for node := range m.queues.AllArrived(&o.lists) {
-		m.drop(node.Owner, proto.Dropped, "")
+		m.drop(node.Owner, wire.Dropped, "")
 	}
 }
 

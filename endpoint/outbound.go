@@ -6,14 +6,17 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tagwire/tagwire/endpoint/internal/route"
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/internal/cost"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
 // maxActiveParts bounds a send's puts in the lanes' hands. It exceeds
-// proto.MaxParts because the peer can hear of a put's end before this actor does.
-const maxActiveParts = proto.MaxParts * (proto.MaxLanes + 1)
+// wire.MaxParts because the peer can hear of a put's end before this actor does.
+const maxActiveParts = wire.MaxParts * (wire.MaxLanes + 1)
 
 // outbound is the sender's side of a rendezvous:
 //
@@ -30,7 +33,7 @@ type outbound struct {
 	put    proto.Scheme // how to answer an RTR
 	weight int          // in flow.announced, until the peer has matched
 
-	rts      lane.Packet
+	rts      link.Packet
 	rtsBytes [8 + hwio.MaxTicket]byte
 	loan     hwio.Loan
 	windows  []hwio.Window
@@ -38,7 +41,7 @@ type outbound struct {
 	asked         int  // bytes, by the RTRs so far
 	allAsked      bool // no RTR is to come
 	confirm       bool
-	active        []*lane.Transfer
+	active        []link.Flight
 	registrations []hwio.Registration
 	unregistered  bool // registration was tried, and refused
 
@@ -46,16 +49,16 @@ type outbound struct {
 	ending    bool  // it ends as soon as the lanes let go
 	verdict   error // with this, unless it commits and the verdict is not final
 	final     bool
-	withdrawn proto.Status // what to tell the peer, if not Done
+	withdrawn wire.Status // what to tell the peer, if not Done
 }
 
 // announce starts a rendezvous.
 func (e *Endpoint) announce(f *flow, op *sendOp) {
 	size := op.source.Len()
-	row := e.table(sortOf(&op.source, op.sync)).Lookup(size)
+	row := e.routes.Table(route.SortOf(&op.source, op.sync)).Lookup(size)
 	e.transfers++
-	o := &outbound{ep: e, op: op, id: e.transfers, scheme: proto.Get, put: row.Fallback, weight: proto.Weight(len(op.meta))}
-	rts := proto.RTS{Space: f.space, Tag: op.tag, Transfer: o.id, Size: size, Framed: op.framed, Meta: op.meta}
+	o := &outbound{ep: e, op: op, id: e.transfers, scheme: proto.Get, put: row.Fallback, weight: wire.Weight(len(op.meta))}
+	rts := wire.RTS{Space: f.space, Tag: op.tag, Transfer: o.id, Size: size, Framed: op.framed, Meta: op.meta}
 	if row.Scheme == proto.Get && size > 0 {
 		o.offer(&rts)
 	}
@@ -67,16 +70,16 @@ func (e *Endpoint) announce(f *flow, op *sendOp) {
 }
 
 // offer lets the peer read the payload. If it cannot, the peer will send an RTR.
-func (o *outbound) offer(rts *proto.RTS) {
+func (o *outbound) offer(rts *wire.RTS) {
 	e, memory := o.ep, o.op.source.Memory
 	var err error
-	if lender := e.protocols.lender; lender == nil {
-		o.windows, rts.Keys = e.expose(memory, hwio.ReadOnly)
+	if lender := e.routes.Lender; lender == nil {
+		o.windows, rts.Keys = e.routes.Expose(memory, hwio.ReadOnly)
 	} else if o.loan, err = lender.Lend(memory); err == nil {
-		rts.Ticket, rts.Mapped = o.loan.Ticket(), memory.Segment != nil && e.protocols.lanes[0].LendMapped
+		rts.Ticket, rts.Mapped = o.loan.Ticket(), memory.Segment != nil && e.routes.Caps[0].LendMapped
 	} else {
 		e.log.Debug("cannot lend a payload; putting it", "error", err)
-		e.reviseProtocols()
+		e.routes.Revise()
 	}
 }
 
@@ -85,7 +88,7 @@ func (o *outbound) closeOffer() (committed bool) {
 	if o.loan != nil {
 		committed = o.loan.Recall()
 	}
-	o.ep.revoke(o.windows)
+	o.ep.routes.Revoke(o.windows)
 	o.loan, o.windows = nil, nil
 	return committed
 }
@@ -100,21 +103,21 @@ func (o *outbound) unannounce(f *flow) {
 }
 
 func (e *Endpoint) onRTR(h hwio.Header, payload []byte) error {
-	rtr, err := proto.ParseRTR(h, payload)
+	rtr, err := wire.ParseRTR(h, payload)
 	o := e.outbound[rtr.Transfer]
 	if err != nil || o == nil || o.ending || e.life.ended != nil {
 		return cmp.Or(err, checkEnded(rtr.Transfer, e.transfers))
 	}
 	size := o.op.source.Len()
 	if o.allAsked || rtr.Offset != o.asked || rtr.Len > size-o.asked || len(o.active) == maxActiveParts {
-		return proto.Violation("RTR for %d bytes at %d, with %d of %d asked for", rtr.Len, rtr.Offset, o.asked, size)
+		return wire.Violation("RTR for %d bytes at %d, with %d of %d asked for", rtr.Len, rtr.Offset, o.asked, size)
 	}
 	if o.loan != nil {
-		e.reviseProtocols() // the peer may have been refused its read
+		e.routes.Revise() // the peer may have been refused its read
 	}
 	o.closeOffer()
 	if o.op.cause != nil { // the round trip of cancel is over: the peer is not reading
-		o.end(o.op.cause, proto.Done)
+		o.end(o.op.cause, wire.Done)
 		return nil
 	}
 	o.asked += rtr.Len
@@ -124,14 +127,14 @@ func (e *Endpoint) onRTR(h hwio.Header, payload []byte) error {
 	return nil
 }
 
-func (o *outbound) startPut(rtr *proto.RTR) {
+func (o *outbound) startPut(rtr *wire.RTR) {
 	e, source := o.ep, &o.op.source
-	t := &lane.Transfer{
-		ID: lane.PartID{Transfer: o.id, Part: rtr.Part}, Scheme: o.put,
-		Source: source, Offset: rtr.Offset, Keys: rtr.Keys, Lanes: e.carriers(), Owner: o,
-		Shares: proto.PlanPut(nil, rtr.Offset, rtr.Len, e.protocols.lanes),
+	t := link.Transfer{
+		ID: link.PartID{Transfer: o.id, Part: rtr.Part}, Scheme: o.put,
+		Source: source, Offset: rtr.Offset, Keys: rtr.Keys, Lanes: e.routes.Carriers(), Owner: o,
+		Shares: cost.PlanPut(nil, rtr.Offset, rtr.Len, e.routes.Caps),
 	}
-	oneSided := e.protocols.rdma != nil && len(rtr.Keys) == len(t.Lanes) && t.Scheme != proto.Fragments
+	oneSided := e.routes.RDMA != nil && len(rtr.Keys) == len(t.Lanes) && t.Scheme != proto.Fragments
 	if t.Scheme == proto.Put && oneSided && o.register() {
 		t.Registrations = o.registrations
 	}
@@ -144,25 +147,24 @@ func (o *outbound) startPut(rtr *proto.RTR) {
 	}
 	if t.Scheme == proto.Put || t.Scheme == proto.Staged {
 		oneSided = oneSided && (t.Scheme == proto.Staged || t.Registrations != nil)
-		t.Fenced = proto.Fenced(t.Shares, e.protocols.lanes, oneSided, e.cfg.ForceFlush)
+		t.Fenced = cost.Fenced(t.Shares, e.routes.Caps, oneSided, e.cfg.ForceFlush)
 	}
-	o.scheme, o.active = t.Scheme, append(o.active, t)
-	t.Put()
+	o.scheme, o.active = t.Scheme, append(o.active, e.routes.Lanes[0].Put(t))
 }
 
 // register pins the payload for RDMA writes, once, and reports whether it is.
 func (o *outbound) register() bool {
 	source := &o.op.source
-	if o.registrations == nil && !o.unregistered && !source.Gathered() && o.ep.canRegister(source.Memory) {
-		o.registrations = o.ep.register(&source.Hold)
+	if o.registrations == nil && !o.unregistered && !source.Gathered() && o.ep.routes.CanRegister(source.Memory) {
+		o.registrations = o.ep.routes.Register(&source.Hold)
 		o.unregistered = o.registrations == nil
 	}
 	return o.registrations != nil
 }
 
-// Transferred implements lane.Owner.
-func (o *outbound) Transferred(t *lane.Transfer, err error) {
-	o.active = slices.DeleteFunc(o.active, func(a *lane.Transfer) bool { return a == t })
+// Transferred implements link.Owner.
+func (o *outbound) Transferred(t link.Flight, err error) {
+	o.active = slices.DeleteFunc(o.active, func(a link.Flight) bool { return a == t })
 	o.spoilt = o.spoilt || err != nil
 	if ended := o.ep.life.ended; ended != nil && err != nil && !o.final {
 		o.verdict = ended // not a cancellation, since a device may have delivered the ATP
@@ -170,32 +172,32 @@ func (o *outbound) Transferred(t *lane.Transfer, err error) {
 	switch {
 	case err == nil || o.ending:
 		o.settle()
-	case errors.Is(err, lane.ErrLaneClosed):
-		o.end(o.ep.life.ended, proto.Done)
+	case errors.Is(err, link.ErrLaneClosed):
+		o.end(o.ep.life.ended, wire.Done)
 	default:
-		o.end(o.ep.wrap(fmt.Errorf("transfer failed: %w", err)), proto.Failed)
+		o.end(o.ep.wrap(fmt.Errorf("transfer failed: %w", err)), wire.Failed)
 	}
 }
 
 func (e *Endpoint) onATS(h hwio.Header, payload []byte) error {
-	outcome, err := proto.ParseOutcome(h, payload)
+	outcome, err := wire.ParseOutcome(h, payload)
 	o := e.outbound[outcome.Transfer]
 	if err != nil || o == nil {
 		return cmp.Or(err, checkEnded(outcome.Transfer, e.transfers))
 	}
 	switch outcome.Status {
-	case proto.Done:
+	case wire.Done:
 		o.overrule(nil)
-	case proto.Withdrawn:
+	case wire.Withdrawn:
 		if o.op.cause == nil {
-			return proto.Violation("the peer agrees to a withdrawal that was never made")
+			return wire.Violation("the peer agrees to a withdrawal that was never made")
 		}
 		o.overrule(o.op.cause)
-	case proto.Dropped:
+	case wire.Dropped:
 		o.overrule(e.droppedError(o.op.space))
-	case proto.Failed:
+	case wire.Failed:
 		o.overrule(e.wrap(fmt.Errorf("transfer failed at the receiver: %q", outcome.Reason)))
-	case proto.Declined:
+	case wire.Declined:
 		o.overrule(e.wrap(&DeclinedError{outcome.Reason}))
 	}
 	return nil
@@ -214,11 +216,11 @@ func (e *DeclinedError) Error() string { return fmt.Sprintf("message declined: %
 func (o *outbound) cancel() {
 	if o.windows != nil && !o.ending {
 		// Only the peer knows whether its RDMA read has finished.
-		o.ep.postFrame(proto.Outcome{Transfer: o.id, Status: proto.Withdrawn}.Frame(proto.KindWithdraw))
+		o.ep.postFrame(wire.Outcome{Transfer: o.id, Status: wire.Withdrawn}.Frame(wire.KindWithdraw))
 		o.ep.watchStall()
 		return
 	}
-	o.end(o.op.cause, proto.Withdrawn)
+	o.end(o.op.cause, wire.Withdrawn)
 }
 
 // abandon ends the send because the endpoint has ended.
@@ -226,18 +228,18 @@ func (o *outbound) abandon(err error) {
 	if o.confirm && !o.ending {
 		o.overrule(err)
 	} else {
-		o.end(err, proto.Done)
+		o.end(err, wire.Done)
 	}
 }
 
 // overrule ends the send with a verdict that stands even if it has committed.
 func (o *outbound) overrule(verdict error) {
 	o.ending, o.final = false, true
-	o.end(verdict, proto.Done)
+	o.end(verdict, wire.Done)
 }
 
 // end stops the send, and tells the peer that status unless it is Done.
-func (o *outbound) end(verdict error, status proto.Status) {
+func (o *outbound) end(verdict error, status wire.Status) {
 	if o.ending {
 		return
 	}
@@ -256,19 +258,19 @@ func (o *outbound) settle() {
 	}
 	e, op := o.ep, o.op
 	if committed := o.closeOffer() || allPut; committed && !o.final {
-		o.verdict, o.withdrawn = nil, proto.Done
+		o.verdict, o.withdrawn = nil, wire.Done
 	}
-	if o.withdrawn != proto.Done && e.life.ended == nil {
-		outcome := proto.Outcome{Transfer: o.id, Status: o.withdrawn}
-		if o.withdrawn == proto.Failed {
+	if o.withdrawn != wire.Done && e.life.ended == nil {
+		outcome := wire.Outcome{Transfer: o.id, Status: o.withdrawn}
+		if o.withdrawn == wire.Failed {
 			outcome.Reason = errors.Unwrap(o.verdict).Error()
 		}
-		e.lanes[0].Revoke(&o.rts, &lane.Packet{Frame: outcome.Frame(proto.KindWithdraw)})
+		e.routes.Lanes[0].Revoke(&o.rts, &link.Packet{Frame: outcome.Frame(wire.KindWithdraw)})
 	}
 	if o.verdict == nil {
 		e.counters.sent[o.scheme].add(op.source.Len())
 	}
-	e.deregister(o.registrations)
+	e.routes.Deregister(o.registrations)
 	delete(e.outbound, o.id)
 	f := &e.flows[op.space]
 	e.finishSend(op, o.verdict)

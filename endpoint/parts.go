@@ -5,14 +5,16 @@ import (
 	"slices"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/lane"
-	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/internal/cost"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
 const (
 	// maxEndpointStages bounds the staging buffers that wait for one peer's data.
-	maxEndpointStages = proto.MaxParts
+	maxEndpointStages = wire.MaxParts
 	// maxWorkerStages bounds them over all peers. It leaves half the pool to
 	// senders, or two workers could each fill theirs waiting for the other.
 	maxWorkerStages = 32
@@ -34,11 +36,11 @@ type part struct {
 	number      uint32
 	offset, len int
 	counted     int // by ATPs
-	landing     lane.Landing
-	stage       *memh.Stage
+	landing     link.Landing
+	stage       *mem.Stage
 	windows     []hwio.Window
 
-	rtr      lane.Packet
+	rtr      link.Packet
 	rtrBytes [16]byte
 }
 
@@ -54,21 +56,21 @@ func (in *inbound) askForParts() {
 	e, p, target := in.ep, &in.parts, &in.recv.target
 	if p.next == 0 {
 		forced := in.forced() == proto.Pipeline || in.forced() == proto.Staged
-		p.staged = in.size > 0 && (forced || target.Kind != hwio.Host && !e.canRegister(target.Memory))
+		p.staged = in.size > 0 && (forced || target.Kind != hwio.Host && !e.routes.CanRegister(target.Memory))
 	}
 	for p.staged && p.asked < in.size {
 		stage := e.takeStage()
 		if stage == nil {
 			break
 		}
-		in.ask(min(in.size-p.asked, proto.FragmentSize), stage)
+		in.ask(min(in.size-p.asked, cost.FragmentSize), stage)
 	}
 	if len(p.open) == 0 {
 		in.ask(in.size-p.asked, nil)
 	}
 }
 
-func (e *Endpoint) takeStage() *memh.Stage {
+func (e *Endpoint) takeStage() *mem.Stage {
 	if e.stages == maxEndpointStages || !e.worker.stages.TryAcquire(1) {
 		return nil
 	}
@@ -82,7 +84,7 @@ func (e *Endpoint) takeStage() *memh.Stage {
 }
 
 // ask sends the RTR for the next n bytes, which land in stage if it is not nil.
-func (in *inbound) ask(n int, stage *memh.Stage) {
+func (in *inbound) ask(n int, stage *mem.Stage) {
 	e, ps := in.ep, &in.parts
 	p := &part{number: ps.next, offset: ps.asked, len: n, stage: stage}
 	ps.open, ps.next, ps.asked = append(ps.open, p), ps.next+1, ps.asked+n
@@ -91,19 +93,19 @@ func (in *inbound) ask(n int, stage *memh.Stage) {
 	if stage != nil {
 		hold, offset = &stage.Hold, 0
 	}
-	e.shared.Landings.Open(&p.landing, lane.PartID{Transfer: in.id, Part: p.number}, hold, offset, n)
+	e.shared.Landings.Open(&p.landing, link.PartID{Transfer: in.id, Part: p.number}, hold, offset, n)
 
-	rtr := proto.RTR{
+	rtr := wire.RTR{
 		Transfer: in.id, Part: p.number, Offset: p.offset, Len: n,
 		Confirm: n > 0 && (ps.staged || hold.Kind != hwio.Host),
 	}
-	if e.protocols.rdma != nil && in.forced() != proto.Fragments {
+	if e.routes.RDMA != nil && in.forced() != proto.Fragments {
 		window := hold.Memory
 		window.Bytes, window.Offset = window.Bytes[offset:offset+n], window.Offset+offset
 		if stage != nil || in.body != nil {
 			clear(window.Bytes) // the peer can read it, or leave it unwritten, and it has held others' data
 		}
-		p.windows, rtr.Keys = e.expose(window, hwio.ReadWrite)
+		p.windows, rtr.Keys = e.routes.Expose(window, hwio.ReadWrite)
 	}
 	ps.staged = rtr.Confirm
 	p.rtr.Frame = rtr.Frame(p.rtrBytes[:0])
@@ -119,20 +121,20 @@ func (e *Endpoint) onATP(h hwio.Header) error {
 	}
 	i := slices.IndexFunc(in.parts.open, func(p *part) bool { return p.number == h.Aux })
 	if i < 0 {
-		return proto.Violation("ATP for part %d of transfer %d, which was not asked for", h.Aux, h.A)
+		return wire.Violation("ATP for part %d of transfer %d, which was not asked for", h.Aux, h.A)
 	}
 	p := in.parts.open[i]
 	if h.B > uint64(p.len-p.counted) || p.windows == nil && p.counted+int(h.B) > p.landing.Landed() {
-		return proto.Violation("ATP for %d more bytes of a part of %d, with %d counted and %d landed", h.B, p.len, p.counted, p.landing.Landed())
+		return wire.Violation("ATP for %d more bytes of a part of %d, with %d counted and %d landed", h.B, p.len, p.counted, p.landing.Landed())
 	}
 	in.scheme = proto.Put
-	if h.Flags&proto.FlagCounted != 0 {
+	if h.Flags&wire.FlagCounted != 0 {
 		in.scheme = proto.Fragments
 	}
 	if p.counted += int(h.B); p.counted == p.len {
 		err := in.sealPart(p)
 		if p.windows == nil && !p.landing.Covered() {
-			return proto.Violation("the data of part %d of transfer %d has gaps or overlaps", h.Aux, h.A)
+			return wire.Violation("the data of part %d of transfer %d has gaps or overlaps", h.Aux, h.A)
 		}
 		in.parts.open = slices.Delete(in.parts.open, i, i+1)
 		in.partLanded(p, err)
@@ -150,7 +152,7 @@ func (in *inbound) partLanded(p *part, err error) {
 	e.freeStage(p)
 	switch {
 	case err != nil:
-		in.answer(proto.Failed, err.Error())
+		in.answer(wire.Failed, err.Error())
 		in.conclude(e.wrap(fmt.Errorf("transfer failed: %w", err)))
 	case ps.nothing:
 		in.conclude(e.truncatedError(in.size, len(target.Bytes)))
@@ -158,7 +160,7 @@ func (in *inbound) partLanded(p *part, err error) {
 		in.askForParts()
 	case len(ps.open) == 0:
 		if ps.staged {
-			in.answer(proto.Done, "")
+			in.answer(wire.Done, "")
 		}
 		in.conclude(nil)
 	}
@@ -167,7 +169,7 @@ func (in *inbound) partLanded(p *part, err error) {
 // sealPart takes away the lanes' and the peer's access to a part's memory.
 func (in *inbound) sealPart(p *part) error {
 	in.ep.stall.sealed++
-	in.ep.revoke(p.windows)
+	in.ep.routes.Revoke(p.windows)
 	return in.ep.shared.Landings.Close(&p.landing)
 }
 

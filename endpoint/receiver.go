@@ -4,6 +4,10 @@ import (
 	"context"
 
 	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/queues"
+	"github.com/tagwire/tagwire/internal/turn"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto"
 )
@@ -17,7 +21,7 @@ import (
 type Receiver struct {
 	matcher *matcher
 	from    *origin // nil means any peer
-	group   *actors.Group
+	group   *turn.Group
 }
 
 // Recv receives a message into buf, which it borrows until it returns. A message
@@ -29,7 +33,7 @@ func (r *Receiver) Recv(ctx context.Context, match proto.Match, buf []byte) (Inf
 	if err := r.check(ctx, match); err != nil {
 		return Info{}, err
 	}
-	if o := r.from; o != nil && o.space == proto.Tags {
+	if o := r.from; o != nil && o.space == wire.Tags {
 		spins := 0
 		if o.ep.cq.Solo() {
 			spins = expressSpins
@@ -45,9 +49,9 @@ func (r *Receiver) Recv(ctx context.Context, match proto.Match, buf []byte) (Inf
 
 // RecvAsync starts a Recv, and borrows buf until the future resolves.
 func (r *Receiver) RecvAsync(ctx context.Context, match proto.Match, buf []byte) actors.Future[Info] {
-	if o := r.from; o != nil && o.space == proto.Tags && o.ep.express.backlog.Load() && ctx.Err() == nil {
+	if o := r.from; o != nil && o.space == wire.Tags && o.ep.express.backlog.Load() && ctx.Err() == nil {
 		if info := o.ep.recvExpress(match, buf, 0); info.From != nil {
-			return actors.Succeeded(info)
+			return succeeded(info)
 		}
 	}
 	return r.async(ctx, match, buf, nil)
@@ -62,9 +66,9 @@ func (r *Receiver) RecvRegion(ctx context.Context, match proto.Match, region *me
 // RecvRegionAsync starts a RecvRegion, and borrows that part of region until the
 // future resolves.
 func (r *Receiver) RecvRegionAsync(ctx context.Context, match proto.Match, region *memh.Region, offset, n int) actors.Future[Info] {
-	hold, err := r.matcher.memory.HoldRegion(region, offset, n)
+	hold, err := r.matcher.memory.HoldRegion((*mem.Region)(region), offset, n)
 	if err != nil {
-		return failed(r.from.wrap(err))
+		return failed[Info](r.from.wrap(err))
 	}
 	return r.async(ctx, match, nil, &hold)
 }
@@ -95,12 +99,12 @@ func (r *Receiver) Discard(ctx context.Context, match proto.Match) error {
 		return err
 	}
 	for a := m.find(r.from, match); a != nil; a = m.find(r.from, match) {
-		m.drop(a, proto.Done, "")
+		m.drop(a, wire.Done, "")
 	}
 	if r.from == nil || r.from.ended == nil {
 		op := m.newOp(r.from, match, standing)
 		op.standing = &discarder{op, ctx}
-		op.promise.Bind(actors.NewFuture[Info](), r.group, op)
+		op.promise.Bind(turn.NewFuture[Info](), r.group, op)
 		op.promise.Watch(ctx, &m.watcher)
 		m.repost(op)
 	}
@@ -118,7 +122,7 @@ func (d *discarder) offer(a *arrival) bool {
 	if d.ctx.Err() != nil {
 		return false
 	}
-	d.op.matcher.drop(a, proto.Done, "")
+	d.op.matcher.drop(a, wire.Done, "")
 	return true
 }
 
@@ -126,7 +130,7 @@ func (d *discarder) resume() { d.op.matcher.repost(d.op) }
 
 func (r *Receiver) check(ctx context.Context, match proto.Match) error {
 	if match.Tag&^match.Mask != 0 {
-		return match.Check()
+		return queues.Check(match)
 	}
 	if err := ctx.Err(); err != nil {
 		return r.from.wrap(err)
@@ -152,19 +156,19 @@ func (r *Receiver) await(ctx context.Context, match proto.Match, mode recvMode, 
 
 // async starts a receive into buf, or into region if that is not nil, whose hold
 // it takes over.
-func (r *Receiver) async(ctx context.Context, match proto.Match, buf []byte, region *memh.Hold) actors.Future[Info] {
+func (r *Receiver) async(ctx context.Context, match proto.Match, buf []byte, region *mem.Hold) actors.Future[Info] {
 	if err := r.check(ctx, match); err != nil {
 		if region != nil {
 			region.Release()
 		}
-		return failed(err)
+		return failed[Info](err)
 	}
 	m := r.matcher
 	m.mu.Lock()
 	if region == nil && m.queues.HasArrived(r.from.listsOrNil()) {
 		if info := m.takeKept(r.from, match, buf); info.From != nil {
 			m.unlock()
-			return actors.Succeeded(info)
+			return succeeded(info)
 		}
 	}
 	f, op := m.futures.New(), m.newOp(r.from, match, intoBuffer)
@@ -177,12 +181,12 @@ func (r *Receiver) async(ctx context.Context, match proto.Match, buf []byte, reg
 	op.promise.Watch(ctx, &m.watcher)
 	m.seek(op)
 	m.unlock()
-	return f
+	return public(f)
 }
 
 // try polls once, and passes the oldest matching message to found, under the lock.
 func (r *Receiver) try(match proto.Match, found func(*arrival)) error {
-	if err := match.Check(); err != nil {
+	if err := queues.Check(match); err != nil {
 		return err
 	}
 	r.group.Poll()

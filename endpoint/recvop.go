@@ -3,9 +3,10 @@ package endpoint
 import (
 	"fmt"
 
-	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/queues"
+	"github.com/tagwire/tagwire/internal/turn"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -28,11 +29,11 @@ type recvOp struct {
 }
 
 type recvState struct {
-	node    proto.Posted[*recvOp, *arrival]
-	promise actors.Promise[Info]
+	node    queues.Posted[*recvOp, *arrival]
+	promise turn.Promise[Info]
 	from    *origin // nil means any peer
 	mode    recvMode
-	target  lane.Source
+	target  link.Source
 	cause   error // of a cancellation that came after the match
 
 	claim    *Claim
@@ -115,8 +116,8 @@ func (m *matcher) recycle(op *recvOp) {
 	}
 }
 
-// Cancel implements actors.Canceler. A receive that has matched runs on.
-func (op *recvOp) Cancel(t actors.Ticket, cause error) {
+// Cancel implements turn.Canceler. A receive that has matched runs on.
+func (op *recvOp) Cancel(t turn.Ticket, cause error) {
 	m := op.matcher
 	m.mu.Lock()
 	defer m.unlock()

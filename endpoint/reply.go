@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // A reply is never kept: it goes to its call or is dropped. So it needs neither
@@ -40,14 +40,14 @@ func (e *CallError) Is(target error) bool {
 }
 
 // faultOf is a handler's error as its caller will see it.
-func faultOf(err error) proto.Fault {
+func faultOf(err error) wire.Fault {
 	if coded, ok := errors.AsType[*CallError](err); ok {
-		return proto.Fault{Code: coded.Code, Text: coded.Message}
+		return wire.Fault{Code: coded.Code, Text: coded.Message}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return proto.Fault{Code: CodeDeadline, Text: err.Error()}
+		return wire.Fault{Code: CodeDeadline, Text: err.Error()}
 	}
-	return proto.Fault{Code: CodeUnknown, Text: err.Error()}
+	return wire.Fault{Code: CodeUnknown, Text: err.Error()}
 }
 
 // admitReply returns the call that wants the payload of a reply, or nil. It ends
@@ -55,7 +55,7 @@ func faultOf(err error) proto.Fault {
 func (e *Endpoint) admitReply(number uint64, meta []byte, size int) (*call, error) {
 	var failure error
 	if len(meta) > 0 {
-		fault, err := proto.ParseFault(meta, size)
+		fault, err := wire.ParseFault(meta, size)
 		if err != nil {
 			return nil, err
 		}
@@ -82,7 +82,7 @@ func (e *Endpoint) admitReply(number uint64, meta []byte, size int) (*call, erro
 
 // onReply handles a whole reply.
 func (e *Endpoint) onReply(h hwio.Header, payload []byte) error {
-	meta, payload, err := proto.CutMeta(h, payload)
+	meta, payload, err := wire.CutMeta(h, payload)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (e *Endpoint) onReply(h hwio.Header, payload []byte) error {
 func (e *Endpoint) onLargeReply(in *inbound) error {
 	c, err := e.admitReply(in.arrival.node.Tag, in.arrival.buf, in.size)
 	if c == nil {
-		e.refuse(in, proto.Done, "")
+		e.refuse(in, wire.Done, "")
 		return err
 	}
 	c.receiving, in.call = in, c
@@ -112,7 +112,7 @@ func (e *Endpoint) onLargeReply(in *inbound) error {
 	case !c.allocates:
 		in.receiveReply()
 	case in.size <= allocateInline:
-		replyBuffer{in, make([]byte, in.size)}.run()
+		replyBuffer{in, make([]byte, in.size)}.Open()
 	default:
 		go func() { e.ref.Tell(replyBuffer{in, make([]byte, in.size)}) }()
 	}
@@ -125,7 +125,7 @@ type replyBuffer struct {
 	buf []byte
 }
 
-func (m replyBuffer) run() {
+func (m replyBuffer) Open() {
 	if c := m.in.call; c != nil {
 		c.data, c.target = m.buf, m.in.ep.memory.Hold(m.buf)
 		m.in.receiveReply()

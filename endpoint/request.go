@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/tagwire/tagwire/endpoint/internal/lazyctx"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto"
 )
@@ -34,8 +37,8 @@ type Request struct {
 
 	link    fifo.Link[*Request] // in runners.ready
 	handler Handler
-	number  uint64 // of the call, or proto.NoCall
-	ctx     callContext
+	number  uint64 // of the call, or wire.NoCall
+	ctx     lazyctx.Context
 
 	mu      sync.Mutex // held for the whole of each method
 	arrival *arrival   // nil once the handler has returned
@@ -53,7 +56,7 @@ var (
 )
 
 // IsCall reports whether the sender waits for a reply.
-func (r *Request) IsCall() bool { return r.number != proto.NoCall }
+func (r *Request) IsCall() bool { return r.number != wire.NoCall }
 
 // Data returns the payload in a buffer of the library's, which is valid until the
 // handler returns. A large payload over the worker's maximum gives ErrTooLarge,
@@ -86,7 +89,7 @@ func (r *Request) Recv(buf []byte) error { return r.receive(r.From.memory.Hold(b
 
 // RecvRegion is Recv into region from offset.
 func (r *Request) RecvRegion(region *memh.Region, offset int) error {
-	hold, err := r.From.memory.HoldRegion(region, offset, r.Len)
+	hold, err := r.From.memory.HoldRegion((*mem.Region)(region), offset, r.Len)
 	if err != nil {
 		return r.From.wrap(err)
 	}
@@ -94,7 +97,7 @@ func (r *Request) RecvRegion(region *memh.Region, offset int) error {
 }
 
 // receive takes over hold.
-func (r *Request) receive(hold memh.Hold) error {
+func (r *Request) receive(hold mem.Hold) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.waiting {
@@ -125,7 +128,7 @@ func (r *Request) unavailable() error {
 }
 
 // fetch runs the rendezvous. Unlike a Claim's, it works during Shutdown.
-func (r *Request) fetch(hold memh.Hold) error {
+func (r *Request) fetch(hold mem.Hold) error {
 	a, f := r.arrival, blocking.Get()
 	m := a.origin.matcher
 	r.waiting = false
@@ -144,7 +147,7 @@ func (r *Request) fetch(hold memh.Hold) error {
 }
 
 // release lets the sender of a payload that was not taken go on.
-func (r *Request) release(status proto.Status, reason string) {
+func (r *Request) release(status wire.Status, reason string) {
 	if r.waiting {
 		r.waiting = false
 		r.From.ref.Tell(refusal{r.arrival.inbound, status, reason})
@@ -170,15 +173,15 @@ func (r *Request) Reply(data []byte) error {
 
 func (r *Request) answer(meta, data []byte) error {
 	r.replied = true
-	r.release(proto.Done, "")
+	r.release(wire.Done, "")
 	return r.From.sendAs(context.Background(), data, func(op *sendOp) {
-		op.space, op.tag, op.meta = proto.Replies, r.number, meta
+		op.space, op.tag, op.meta = wire.Replies, r.number, meta
 	})
 }
 
 // conclude gives the sender what the handler still owes it, and frees the request.
 // Fault is nil if the handler succeeded.
-func (r *Request) conclude(fault *proto.Fault) {
+func (r *Request) conclude(fault *wire.Fault) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// An answer fails only if the endpoint has ended, which the caller sees for itself.
@@ -188,9 +191,9 @@ func (r *Request) conclude(fault *proto.Fault) {
 	case owed:
 		_ = r.answer(nil, nil)
 	case fault == nil:
-		r.release(proto.Done, "")
+		r.release(wire.Done, "")
 	case r.waiting:
-		r.release(proto.Declined, fault.Text)
+		r.release(wire.Declined, fault.Text)
 	default:
 		r.From.log.Warn("handler failed, too late to tell the sender", "handler", r.ID, "error", fault.Text)
 	}
@@ -198,5 +201,5 @@ func (r *Request) conclude(fault *proto.Fault) {
 		r.whole.recycle()
 	}
 	r.arrival, r.whole = nil, nil
-	r.ctx.cancel(context.Canceled)
+	r.ctx.Cancel(context.Canceled)
 }

@@ -6,9 +6,10 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/turn"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // A runner is a goroutine that runs handlers, one after another. Starting one costs
@@ -24,13 +25,13 @@ type runners struct {
 	summoned bool // one has yet to look at ready
 
 	lingers bool
-	idle    actors.Promise[*Request] // of the one that does
+	idle    turn.Promise[*Request] // of the one that does
 
 	subscribed bool          // from the first request on, as an Inbox is
 	drained    chan struct{} // closed, if not nil, by the last runner
 }
 
-var lingerings actors.Recycler[*Request]
+var lingerings turn.Recycler[*Request]
 
 // staff sees that the ready requests get runners, and reports whether it has
 // summoned one. The lock is held.
@@ -95,9 +96,9 @@ func (s *server) take() (r *Request) {
 	rs.lingers = true
 	m.unlock()
 
-	if !actors.Linger(f) {
+	if !turn.Linger(f) {
 		m.mu.Lock()
-		if !actors.Resolved(f) {
+		if !turn.Resolved(f) {
 			rs.lingers = false
 			rs.idle.Resolve(nil, nil)
 		}
@@ -110,7 +111,7 @@ func (s *server) take() (r *Request) {
 // serve runs the handler, and contains whatever it does.
 func (r *Request) serve(s *server) {
 	e := r.From
-	var fault *proto.Fault
+	var fault *wire.Fault
 	returned := false
 	defer func() {
 		if reason := recover(); !returned {
@@ -120,7 +121,7 @@ func (r *Request) serve(s *server) {
 		r.conclude(fault)
 	}()
 	if r.handler == nil { // a correct peer asks first
-		r.handler = func(context.Context, *Request) error { return fmt.Errorf("%w for id %d", ErrNoHandler, r.ID) }
+		r.handler = func(context.Context, *Request) error { return fmt.Errorf("%w for id %d", hwio.ErrNoHandler, r.ID) }
 	}
 	ctx := s.ctx
 	if r.IsCall() {
@@ -132,9 +133,7 @@ func (r *Request) serve(s *server) {
 	returned = true
 }
 
-// AwaitHandlers ends the context of active messages, and waits for the handlers to
-// return, until ctx ends or quit is closed. The endpoints have all ended.
-func (w *Worker) AwaitHandlers(ctx context.Context, quit <-chan struct{}) error {
+func (w *household) AwaitHandlers(ctx context.Context, quit <-chan struct{}) error {
 	s, rs := &w.server, &w.server.runners
 	s.stop(errWorkerClosed)
 	s.matcher.mu.Lock()

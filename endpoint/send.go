@@ -6,8 +6,9 @@ import (
 
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/memh"
-	"github.com/tagwire/tagwire/proto"
 )
 
 // Send sends data with a tag, and returns once it has left the process. A small
@@ -44,20 +45,20 @@ func (e *Endpoint) SendAsync(ctx context.Context, tag uint64, data []byte) actor
 	if e.pending.Load() >= maxPending || ctx.Err() != nil || !e.cq.Enter() {
 		return e.async(ctx, e.sliceOp(tag, data))
 	}
-	burst := e.bursts && e.lanes[0].InBurst()
+	burst := e.bursts && e.routes.Lanes[0].InBurst()
 	if !burst && e.trySend(tag, data) {
 		if e.bursts {
-			e.lanes[0].NoteAsync()
+			e.routes.Lanes[0].NoteAsync()
 		}
 		e.cq.Leave()
-		return actors.Succeeded(Info{tag, len(data), e})
+		return succeeded(Info{tag, len(data), e})
 	}
 	f := e.sends.futures.New()
 	op := e.pooledOp(f, tag, data)
 	op.promise.Watch(ctx, &e.watcher)
 	e.start(op, burst)
 	e.cq.Leave()
-	return f
+	return public(f)
 }
 
 // SendSync is Send, but returns only once a receive has matched the message.
@@ -137,12 +138,12 @@ func (e *Endpoint) gatherOp(tag uint64, pieces [][]byte) *sendOp {
 
 func (e *Endpoint) framesOp(tag uint64, frames [][]byte) *sendOp {
 	var meta []byte
-	if len(frames) <= proto.MaxFrames {
-		meta = proto.AppendLengths(nil, frames)
+	if len(frames) <= wire.MaxFrames {
+		meta = wire.AppendLengths(nil, frames)
 	}
-	if len(frames) > proto.MaxFrames || len(meta) > proto.MaxMeta {
+	if len(frames) > wire.MaxFrames || len(meta) > wire.MaxMeta {
 		op := e.newOp(tag)
-		op.cause = e.wrap(fmt.Errorf("%w: %d frames in one message; the limit is %d", hwio.ErrTooLarge, len(frames), proto.MaxFrames))
+		op.cause = e.wrap(fmt.Errorf("%w: %d frames in one message; the limit is %d", hwio.ErrTooLarge, len(frames), wire.MaxFrames))
 		return op
 	}
 	op := e.gatherOp(tag, frames)
@@ -153,7 +154,7 @@ func (e *Endpoint) framesOp(tag uint64, frames [][]byte) *sendOp {
 func (e *Endpoint) regionOp(tag uint64, r *memh.Region, offset, n int) *sendOp {
 	op := e.newOp(tag)
 	var err error
-	if op.source.Hold, err = e.memory.HoldRegion(r, offset, n); err != nil {
+	if op.source.Hold, err = e.memory.HoldRegion((*mem.Region)(r), offset, n); err != nil {
 		op.cause = e.wrap(err)
 	}
 	return op

@@ -6,7 +6,9 @@ import (
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
-	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/turn"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -16,13 +18,6 @@ const (
 	// maxSpareOps bounds the finished operations that are kept for reuse.
 	maxSpareOps = 4096
 )
-
-// blocking supplies the futures of blocking calls.
-var blocking actors.Recycler[Info]
-
-func failed(err error) actors.Future[Info] {
-	return actors.Settle(actors.NewFuture[Info](), Info{}, err)
-}
 
 // sendOp is a send that could not finish at once. It is also the message that
 // takes it to the endpoint, whose turn owns it from then on.
@@ -40,22 +35,22 @@ type sendOp struct {
 }
 
 type sendState struct {
-	promise actors.Promise[Info]
+	promise turn.Promise[Info]
 	link    fifo.Link[*sendOp] // in its flow's queue
 
-	space        proto.Space
+	space        wire.Space
 	sync, framed bool
 	tag          uint64
 	meta         []byte
-	source       lane.Source
+	source       link.Source
 	handler      uint32      // of a request
 	call         *call       // that this is the request of, in place of promise
 	frame        hwio.Header // if it has a kind, the payload goes whole under this header
 
 	number   uint64 // in its flow
-	mark     uint64 // see barrier
+	mark     uint64 // see rma.Barrier
 	cause    error  // why it must end early, once it must
-	packet   lane.Packet
+	packet   link.Packet
 	joined   *arrival // packet's payload, if that had to be put together
 	credit   int      // spent on packet, while the lane has it
 	outbound *outbound
@@ -63,7 +58,7 @@ type sendState struct {
 
 // sendPool recycles what sends need, under the turn.
 type sendPool struct {
-	futures actors.Slab[Info]
+	futures turn.Slab[Info]
 	spare   []*sendOp
 }
 
@@ -80,7 +75,7 @@ func (e *Endpoint) newOp(tag uint64) *sendOp {
 }
 
 // pooledOp makes an operation under the turn, bound to f.
-func (e *Endpoint) pooledOp(f actors.Future[Info], tag uint64, data []byte) (op *sendOp) {
+func (e *Endpoint) pooledOp(f turn.Future[Info], tag uint64, data []byte) (op *sendOp) {
 	if last := len(e.sends.spare) - 1; last >= 0 {
 		op, e.sends.spare = e.sends.spare[last], e.sends.spare[:last]
 	} else {
@@ -92,7 +87,7 @@ func (e *Endpoint) pooledOp(f actors.Future[Info], tag uint64, data []byte) (op 
 	return op
 }
 
-func (op *sendOp) bind(f actors.Future[Info]) {
+func (op *sendOp) bind(f turn.Future[Info]) {
 	op.promise.Bind(f, op.ep.group, op)
 	op.ep.pending.Add(1)
 }
@@ -113,13 +108,13 @@ func (e *Endpoint) await(ctx context.Context, op *sendOp) error {
 func (e *Endpoint) async(ctx context.Context, op *sendOp) actors.Future[Info] {
 	if err := e.awaitRoom(ctx); err != nil {
 		op.source.Release()
-		return failed(err)
+		return failed[Info](err)
 	}
-	f := actors.NewFuture[Info]()
+	f := turn.NewFuture[Info]()
 	op.bind(f)
 	op.promise.Watch(ctx, &e.watcher)
 	e.ref.Tell(op)
-	return f
+	return public(f)
 }
 
 // awaitRoom returns once another send may be pending, or ctx has ended.
@@ -157,12 +152,12 @@ func (op *sendOp) Undelivered() { op.ep.start(op, false) }
 
 type cancelSend struct {
 	op     *sendOp
-	ticket actors.Ticket
+	ticket turn.Ticket
 	cause  error
 }
 
-// Cancel implements actors.Canceler.
-func (op *sendOp) Cancel(t actors.Ticket, cause error) { op.ep.ref.Tell(cancelSend{op, t, cause}) }
+// Cancel implements turn.Canceler.
+func (op *sendOp) Cancel(t turn.Ticket, cause error) { op.ep.ref.Tell(cancelSend{op, t, cause}) }
 
 func (e *Endpoint) cancelSend(m cancelSend) {
 	if m.op.promise.Holds(m.ticket) {
@@ -183,7 +178,7 @@ func (e *Endpoint) withdraw(op *sendOp, cause error) {
 	case op.outbound != nil:
 		op.outbound.cancel()
 	case op.packet.Sender != nil:
-		e.lanes[0].Revoke(&op.packet, nil)
+		e.routes.Lanes[0].Revoke(&op.packet, nil)
 	}
 }
 
@@ -238,7 +233,5 @@ func (e *Endpoint) retire() {
 		e.signalRoom()
 		e.group.Fed()
 	}
-	if e.life.closing() {
-		e.ref.Tell(reconsider{})
-	}
+	e.reconsiderIfClosing()
 }

@@ -6,7 +6,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/turn"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -17,7 +18,7 @@ import (
 type server struct {
 	// These never change.
 	matcher *matcher
-	group   *actors.Group
+	group   *turn.Group
 	limit   int
 	ctx     context.Context // of active messages
 	stop    context.CancelCauseFunc
@@ -36,13 +37,12 @@ type service struct {
 	lastRun  uint64              // calls start in order, so no later one has
 }
 
-func (s *server) init(m *matcher, group *actors.Group, limit int) {
+func (s *server) init(m *matcher, group *turn.Group, limit int) {
 	s.matcher, s.group, s.limit, s.handlers = m, group, limit, make(map[uint32]Handler)
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 }
 
-// Handle makes h the handler for id.
-func (w *Worker) Handle(id uint32, h Handler) error {
+func (w *household) Handle(id uint32, h Handler) error {
 	s := &w.server
 	s.matcher.mu.Lock()
 	defer s.matcher.unlock()
@@ -67,13 +67,13 @@ func (s *server) has(id uint64) bool {
 // checkRequest checks a request in our own copy, and notes when it expires. It runs
 // under the turn, and takes no lock.
 func (e *Endpoint) checkRequest(a *arrival) error {
-	request, err := proto.ParseRequest(a.buf[:a.meta])
+	request, err := wire.ParseRequest(a.buf[:a.meta])
 	if err != nil {
 		return err
 	}
-	if number := a.node.Tag; number != proto.NoCall {
+	if number := a.node.Tag; number != wire.NoCall {
 		if number <= e.service.lastSeen {
-			return proto.Violation("call %d after call %d", number, e.service.lastSeen)
+			return wire.Violation("call %d after call %d", number, e.service.lastSeen)
 		}
 		e.service.lastSeen = number
 	}
@@ -85,7 +85,7 @@ func (e *Endpoint) checkRequest(a *arrival) error {
 
 // accept lets e's requests run.
 func (s *server) accept(e *Endpoint) {
-	e.settleDeposit(0, true)
+	e.streams.Adopt()
 	s.matcher.mu.Lock()
 	defer s.matcher.unlock()
 	e.service.accepted = true
@@ -113,7 +113,7 @@ func (s *server) finish(r *Request) {
 	e.service.running--
 	if r.IsCall() {
 		delete(e.service.calls, r.number)
-		if m.closedFor(&e.origins[proto.Requests]) != nil {
+		if m.closedFor(&e.origins[wire.Requests]) != nil {
 			m.tell(e, reconsider{})
 		}
 	}
@@ -122,7 +122,7 @@ func (s *server) finish(r *Request) {
 
 // next takes e's oldest request, if it may start. The lock is held.
 func (s *server) next(e *Endpoint) *Request {
-	m, o, sv := s.matcher, &e.origins[proto.Requests], &e.service
+	m, o, sv := s.matcher, &e.origins[wire.Requests], &e.service
 	if !sv.accepted || sv.running == s.limit {
 		return nil
 	}
@@ -133,7 +133,7 @@ func (s *server) next(e *Endpoint) *Request {
 	}
 	a := node.Owner
 	m.take(a)
-	request, _ := proto.ParseRequest(a.buf[:a.meta]) // checked on arrival
+	request, _ := wire.ParseRequest(a.buf[:a.meta]) // checked on arrival
 	r := &Request{
 		ID: request.Handler, Header: request.Header, Len: a.info().Len, From: e,
 		handler: s.handlers[request.Handler], number: node.Tag, arrival: a, waiting: a.inbound != nil,
@@ -148,7 +148,7 @@ func (s *server) next(e *Endpoint) *Request {
 		}
 		sv.calls[r.number], sv.lastRun = r, r.number
 		if a.expiry != 0 {
-			r.ctx.deadline = time.Now().Add(a.expiry - e.ref.Now())
+			r.ctx.Expiry = time.Now().Add(a.expiry - e.ref.Now())
 		}
 	}
 	return r
@@ -157,7 +157,7 @@ func (s *server) next(e *Endpoint) *Request {
 // awaitsRequest reports whether o is a peer's requests, and none is waiting. The
 // server is then like a posted receive. The lock is held.
 func (o *origin) awaitsRequest() bool {
-	return o.space == proto.Requests && o.matcher.queues.OldestArrived(&o.lists) == nil
+	return o.space == wire.Requests && o.matcher.queues.OldestArrived(&o.lists) == nil
 }
 
 // cancel acts on a caller that has given up. A handler whose deadline is the
@@ -167,11 +167,11 @@ func (s *server) cancel(e *Endpoint, number uint64, expired bool) {
 	m.mu.Lock()
 	defer m.unlock()
 	if r := e.service.calls[number]; r != nil {
-		if !expired || r.ctx.deadline.IsZero() {
-			r.ctx.cancel(context.Canceled)
+		if !expired || r.ctx.Expiry.IsZero() {
+			r.ctx.Cancel(context.Canceled)
 		}
-	} else if a := m.find(&e.origins[proto.Requests], proto.Exact(number)); a != nil && number != proto.NoCall {
-		m.drop(a, proto.Done, "")
+	} else if a := m.find(&e.origins[wire.Requests], proto.Exact(number)); a != nil && number != wire.NoCall {
+		m.drop(a, wire.Done, "")
 	}
 }
 
@@ -189,11 +189,11 @@ func (s *server) disconnect(e *Endpoint, cause error) {
 	m.mu.Lock()
 	defer m.unlock()
 	for _, r := range e.service.calls {
-		r.ctx.cancel(cause)
+		r.ctx.Cancel(cause)
 	}
-	for node := range m.queues.AllArrived(&e.origins[proto.Requests].lists) {
-		if node.Tag != proto.NoCall {
-			m.drop(node.Owner, proto.Dropped, "")
+	for node := range m.queues.AllArrived(&e.origins[wire.Requests].lists) {
+		if node.Tag != wire.NoCall {
+			m.drop(node.Owner, wire.Dropped, "")
 		}
 	}
 }

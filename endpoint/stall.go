@@ -50,7 +50,7 @@ func (e *Endpoint) watchStall() {
 // of this process harmless.
 type stallCheck Endpoint
 
-// Open implements lane.Note.
+// Open implements link.Note.
 func (c *stallCheck) Open() {
 	e, s := (*Endpoint)(c), &c.stall
 	now, unseen, waiting := e.surveyTransfers()

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/internal/link"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -39,20 +39,25 @@ type Stats struct {
 }
 
 // LaneStats are the counters of one lane.
-type LaneStats = lane.Counters
+type LaneStats struct {
+	FramesSent, FramesReceived uint64
+	// BytesSent and BytesReceived count payloads, and what was read or written
+	// without frames.
+	BytesSent, BytesReceived uint64
+}
 
 // counters belong to the endpoint's turn.
 type counters struct {
 	sent, received [proto.Fragments + 1]Traffic
 
-	creditStalls, announceStalls, registrationsRefused uint64
+	creditStalls, announceStalls uint64
 }
 
 // Stats returns the endpoint's counters. It works after the endpoint's end too.
 func (e *Endpoint) Stats() Stats {
 	var s Stats
-	var lanes []*lane.Lane
-	e.ask(func() { s, lanes = e.ownStats(), slices.Clone(e.lanes) })
+	var lanes []link.Lane
+	e.ask(func() { s, lanes = e.ownStats(), slices.Clone(e.routes.Lanes) })
 	for i := range e.origins {
 		o := &e.origins[i]
 		o.matcher.mu.Lock()
@@ -64,8 +69,8 @@ func (e *Endpoint) Stats() Stats {
 	for i, l := range lanes {
 		if l != nil {
 			reports.Add(1)
-			l.Report(func(c lane.Counters) {
-				s.Lanes[i] = c
+			l.Run(func() {
+				s.Lanes[i] = LaneStats(l.Counters())
 				reports.Done()
 			})
 		}
@@ -79,8 +84,8 @@ func (e *Endpoint) ownStats() Stats {
 	c := &e.counters
 	s := Stats{
 		Sent: byScheme(c.sent[:]), Received: byScheme(c.received[:]),
-		CreditStalls: c.creditStalls, AnnounceStalls: c.announceStalls, RegistrationsRefused: c.registrationsRefused,
-		Lanes: make([]LaneStats, len(e.lanes)),
+		CreditStalls: c.creditStalls, AnnounceStalls: c.announceStalls, RegistrationsRefused: e.routes.Refusals,
+		Lanes: make([]LaneStats, len(e.routes.Lanes)),
 	}
 	if e.failover != nil {
 		s.Failovers, s.FramesReplayed = e.failover.Failovers, e.failover.Replayed
@@ -92,17 +97,15 @@ func (e *Endpoint) ownStats() Stats {
 // the messages that are kept, which the worker goes on counting.
 func (e *Endpoint) finalStats() Stats {
 	s := e.ownStats()
-	for i, l := range e.lanes {
+	for i, l := range e.routes.Lanes {
 		if l != nil {
-			s.Lanes[i] = l.FinalCounters()
+			s.Lanes[i] = LaneStats(l.Counters())
 		}
 	}
 	return s
 }
 
-// UnexpectedBytes returns the memory of all accepted peers' unmatched messages,
-// those of peers that have ended included.
-func (w *Worker) UnexpectedBytes() (bytes int) {
+func (w *household) UnexpectedBytes() (bytes int) {
 	for i := range w.matchers {
 		m := &w.matchers[i]
 		m.mu.Lock()

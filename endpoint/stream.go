@@ -1,12 +1,11 @@
 package endpoint
 
 import (
+	"io"
 	"net"
-	"sync"
 	"time"
 
-	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/endpoint/internal/stream"
 )
 
 // Stream is a [net.Conn] over an endpoint: ordered bytes in both directions, with
@@ -14,97 +13,52 @@ import (
 // borrow their argument until they return, and their errors are [*net.OpError],
 // except for io.EOF.
 type Stream struct {
-	// These never change.
-	ep *Endpoint
-	id proto.StreamID
-
-	pooled int // bytes of window taken from the pools; the endpoint's turn owns this
-
-	reading, writing sync.Mutex // held for the whole of a Read, and of a Write
-
-	mu     sync.Mutex // taken under the turn, so nothing tells an actor under it
-	in     streamReader
-	out    streamWriter
-	closed bool
+	ep    *Endpoint
+	inner *stream.Stream
 }
 
 var _ net.Conn = (*Stream)(nil)
 
-func (e *Endpoint) newStream(id proto.StreamID) *Stream {
-	s := &Stream{ep: e, id: id}
-	s.in.waiter.mu, s.out.waiter.mu = &s.mu, &s.mu
-	if e.streams.open == nil {
-		e.streams.open = make(map[proto.StreamID]*Stream)
-	}
-	e.streams.open[id] = s
-	return s
-}
-
 // Endpoint returns the endpoint that carries the stream.
 func (s *Stream) Endpoint() *Endpoint { return s.ep }
 
+// Read reads what has arrived, and waits if nothing has. After the peer has closed
+// the stream or its endpoint, it returns what is left, and then io.EOF.
+func (s *Stream) Read(p []byte) (int, error) {
+	n, err := s.inner.Read(p)
+	if err == io.EOF { //nolint:errorlint // only io.EOF itself goes bare
+		return n, err
+	}
+	return n, s.opError("read", err)
+}
+
+// Write returns once p has left the process. It waits while the peer has a full
+// window of unread bytes.
+func (s *Stream) Write(p []byte) (int, error) {
+	n, err := s.inner.Write(p)
+	return n, s.opError("write", err)
+}
+
 // Close ends the stream. The peer reads what was written, and then io.EOF, and its
 // writes fail. Unread bytes are dropped, and a blocked Read or Write fails.
-func (s *Stream) Close() error {
-	s.mu.Lock()
-	again := s.closed
-	s.closed = true
-	s.in.drop(hwio.ErrClosed)
-	s.out.interrupt(hwio.ErrClosed)
-	s.mu.Unlock()
-	if again {
-		return s.opError("close", hwio.ErrClosed)
-	}
-	s.end(true)
-	return nil
-}
+func (s *Stream) Close() error { return s.opError("close", s.inner.Close()) }
 
 // CloseWrite ends this side's writing, as Close does, but leaves it reading.
-func (s *Stream) CloseWrite() error {
-	s.mu.Lock()
-	closed, again := s.closed, s.out.ended
-	s.out.ended = true
-	s.out.interrupt(hwio.ErrClosed)
-	s.mu.Unlock()
-	if closed {
-		return s.opError("close", hwio.ErrClosed)
-	}
-	if !again {
-		s.end(false)
-	}
-	return nil
-}
-
-// end sends the KindEnd, behind the last bytes of an interrupted Write.
-func (s *Stream) end(both bool) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	s.ep.ref.Tell(endStream{s, both})
-}
+func (s *Stream) CloseWrite() error { return s.opError("close", s.inner.CloseWrite()) }
 
 // SetDeadline sets both deadlines.
-func (s *Stream) SetDeadline(t time.Time) error {
-	return s.setDeadlines(t, &s.in.deadline, &s.out.deadline)
-}
+func (s *Stream) SetDeadline(t time.Time) error { return s.setDeadline(t, stream.Reads|stream.Writes) }
 
 // SetReadDeadline sets when Read fails with os.ErrDeadlineExceeded. The zero time
 // means never.
-func (s *Stream) SetReadDeadline(t time.Time) error { return s.setDeadlines(t, &s.in.deadline) }
+func (s *Stream) SetReadDeadline(t time.Time) error { return s.setDeadline(t, stream.Reads) }
 
 // SetWriteDeadline is SetReadDeadline for Write. The peer gets exactly the bytes
 // that such a Write reports, and the stream stays usable.
-func (s *Stream) SetWriteDeadline(t time.Time) error { return s.setDeadlines(t, &s.out.deadline) }
+func (s *Stream) SetWriteDeadline(t time.Time) error { return s.setDeadline(t, stream.Writes) }
 
-func (s *Stream) setDeadlines(t time.Time, deadlines ...*deadline) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return s.opError("set", hwio.ErrClosed)
-	}
-	for _, d := range deadlines {
-		d.set(t, &s.mu)
-	}
-	return nil
+func (s *Stream) setDeadline(t time.Time, of stream.Directions) error {
+	return s.opError("set", s.inner.SetDeadline(t, of))
 }
 
 // StreamAddr is an address of a [Stream]. It leads to the endpoint where a
@@ -138,6 +92,10 @@ func (s *Stream) LocalAddr() net.Addr { return StreamAddr{Endpoint: s.ep} }
 // RemoteAddr returns a [StreamAddr].
 func (s *Stream) RemoteAddr() net.Addr { return StreamAddr{Endpoint: s.ep, remote: true} }
 
+// opError returns nil for a nil err.
 func (s *Stream) opError(op string, err error) error {
+	if err == nil {
+		return nil
+	}
 	return &net.OpError{Op: op, Net: "tagwire", Addr: s.RemoteAddr(), Err: err}
 }

@@ -2,6 +2,7 @@ package hwio
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 )
@@ -27,6 +28,14 @@ var (
 	ErrWithdrawn = errors.New("message withdrawn by its sender")
 	// ErrProtocol means that the peer sent something that no correct peer sends.
 	ErrProtocol = errors.New("protocol violation")
+	// ErrNoHandler means that the peer has no handler with that id.
+	ErrNoHandler = errors.New("no handler")
+	// ErrRetry means that a request or stream was refused because one side is
+	// closing. The peer's program has not seen it, so it is safe to try again.
+	ErrRetry = errors.New("not started, so it may be retried")
+	// ErrMisaligned means that the address of a remote atomic word is not a multiple
+	// of its size.
+	ErrMisaligned = errors.New("misaligned word")
 )
 
 // matchingError has its own text but also matches a standard error.
@@ -37,3 +46,12 @@ type matchingError struct {
 
 func (e *matchingError) Error() string { return e.text }
 func (e *matchingError) Unwrap() error { return e.standard }
+
+// RejectedError is the error of a Dial that the listener turned down.
+type RejectedError struct {
+	// Reason is the listener's own text, cut to 500 bytes of printable characters.
+	Reason string
+}
+
+// Error quotes the reason.
+func (e *RejectedError) Error() string { return fmt.Sprintf("rejected by the listener: %q", e.Reason) }

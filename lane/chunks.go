@@ -2,6 +2,7 @@ package lane
 
 import (
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -19,18 +20,18 @@ const (
 
 // queueChunk queues the next data frame, unless one is queued already. It
 // reports whether that sent a leg on to its next stage.
-func (l *Lane) queueChunk() (passed bool) {
+func (l *lane) queueChunk() (passed bool) {
 	if l.out.chunk != nil || l.sending.Len() == 0 {
 		return false
 	}
 	g := l.sending.Front().Item
 	chunk := g.chunk(min(l.caps.MaxPayload, maxChunk))
 	g.data.Frame = hwio.Frame{
-		Header:  hwio.Header{Kind: proto.KindData, A: g.ID.Transfer, Aux: g.ID.Part, B: uint64(g.at - g.Offset)},
+		Header:  hwio.Header{Kind: wire.KindData, A: g.ID.Transfer, Aux: g.ID.Part, B: uint64(g.at - g.Offset)},
 		Payload: chunk,
 	}
 	if g.Scheme == proto.Fragments {
-		g.data.Header.Flags = proto.FlagCounted
+		g.data.Header.Flags = wire.FlagCounted
 	}
 	g.at, g.left = g.at+len(chunk), g.left-len(chunk)
 	l.out.chunk = g
@@ -57,7 +58,7 @@ func (g *leg) chunk(limit int) []byte {
 	if g.stage != nil {
 		return g.staged[len(g.staged)-g.left:][:n]
 	}
-	chunk := g.Source.contiguous(g.at, n)
+	chunk := g.Source.Contiguous(g.at, n)
 	if len(chunk) == n || len(chunk) >= packBelow {
 		return chunk
 	}

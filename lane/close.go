@@ -1,6 +1,9 @@
 package lane
 
-import "github.com/tagwire/tagwire/hwio"
+import (
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/link"
+)
 
 // A closing lane reads what has arrived, within these bounds, against a peer that
 // never stops. Both are ample for all that a ring or a socket can hold.
@@ -9,16 +12,13 @@ const (
 	maxDrainBytes = 64 << 20 // with forwardOverhead for each frame
 )
 
-// Close has the lane deliver what has already arrived, close its connection,
-// give back every packet and transfer, and stop once the connection is freed.
-func (l *Lane) Close() { l.ref.Tell(closeLane{}) }
+func (l *lane) Close() { l.ref.Tell(closeLane{}) }
 
-// Cut follows Close, and frees a connection that is waiting for its output to arrive.
-func (l *Lane) Cut() { l.Run(l.cut) }
+func (l *lane) Cut() { l.Run(l.cut) }
 
 type closeLane struct{}
 
-func (l *Lane) close() {
+func (l *lane) close() {
 	if l.closed {
 		return
 	}
@@ -34,11 +34,11 @@ func (l *Lane) close() {
 }
 
 // intake weighs all that the lane has received.
-func (l *Lane) intake() uint64 {
+func (l *lane) intake() uint64 {
 	return l.counters.BytesReceived + l.counters.FramesReceived*forwardOverhead
 }
 
-func (l *Lane) stop() {
+func (l *lane) stop() {
 	if l.conn != nil && !l.connClosed {
 		l.connClosed = true
 		if err := l.conn.Close(); err != nil {
@@ -58,23 +58,23 @@ func (l *Lane) stop() {
 	}
 }
 
-func (l *Lane) cut() {
+func (l *lane) cut() {
 	if l.cutLinger != nil {
 		l.cutLinger()
 	}
 }
 
 // returnWork gives back all that a closed lane holds.
-func (l *Lane) returnWork() {
+func (l *lane) returnWork() {
 	for _, g := range l.ops {
 		g.inDevice = false
 	}
 	clear(l.ops)
 	for l.legs.Len() > 0 {
-		l.finish(l.legs.Front().Item, ErrLaneClosed)
+		l.finish(l.legs.Front().Item, link.ErrLaneClosed)
 	}
 	for l.loans.Len() > 0 {
-		l.loans.Pop().stop(ErrLaneClosed)
+		l.loans.Pop().stop(link.ErrLaneClosed)
 	}
 	for l.out.queue.Len() > 0 {
 		l.giveBack(l.out.queue.Pop(), false)

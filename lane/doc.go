@@ -9,8 +9,9 @@
 //	[Copy] (only when staging) -> [Send] -> [ATP], fenced on the same lane
 //	                                     -> [Flush] -> [ATP], once every leg has flushed
 //
-// When its last leg ends, the endpoint gets the [Transfer] back as [Done].
+// When its last leg ends, the endpoint hears that the transfer is done.
 // stages.go follows a put in that order, and get.go a get.
 //
-// Package endpoint is the only intended user.
+// Programs have no use for this package. What an endpoint and its lanes ask of each
+// other is in internal/link.
 package lane

@@ -15,7 +15,7 @@ type journal interface {
 	RDMA() hwio.RDMA
 }
 
-func (l *Lane) findJournal() {
+func (l *lane) findJournal() {
 	if j, ok := l.conn.(journal); ok {
 		l.journal, l.rdma = j, j.RDMA()
 		if !j.HasPlain() {
@@ -24,15 +24,13 @@ func (l *Lane) findJournal() {
 	}
 }
 
-// Run runs f, which may use the lane's connection, under the lane's turn. It
-// does so even after the lane has stopped.
-func (l *Lane) Run(f func()) { l.ref.Tell(task(f)) }
+func (l *lane) Run(f func()) { l.ref.Tell(task(f)) }
 
 type task func()
 
 func (t task) Undelivered() { t() }
 
-func (l *Lane) run(t task) {
+func (l *lane) run(t task) {
 	t()
 	if l.journal != nil {
 		l.caps.Syscalls = l.journal.Syscalls()
@@ -40,7 +38,7 @@ func (l *Lane) run(t task) {
 }
 
 // outlives reports whether the lane can go on after its connection fell silent.
-func (l *Lane) outlives(silence error) bool {
+func (l *lane) outlives(silence error) bool {
 	if l.journal != nil {
 		l.pulse.silent = 0
 		l.journal.Silent(silence)
@@ -51,7 +49,7 @@ func (l *Lane) outlives(silence error) bool {
 // rewrite sends the piece in hand again, in frames, after the device failed to
 // write or flush it. It reports whether it does: a read, or a write with no
 // landing at the peer, is for its owner to try again.
-func (l *Lane) rewrite(g *leg) bool {
+func (l *lane) rewrite(g *leg) bool {
 	if l.journal == nil || g.op.Kind == hwio.OpRead || g.Unannounced || g.err() != nil {
 		return false
 	}

@@ -4,56 +4,58 @@ import (
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/link"
 )
 
 // Get is the stage message that has a lane read from the sender's memory. The
 // endpoint follows it with an ATS.
-type Get struct{ *leg }
+type Get struct{ leg *leg }
 
 // loanChunk is how much of a loan a lane copies between two polls.
 const loanChunk = 256 << 10
 
-// Get starts t as RDMA reads, one for each share.
-func (t *Transfer) Get() {
+func (*lane) Get(spec link.Transfer) link.Flight {
+	t := &transfer{Transfer: spec}
 	t.makeLegs(1)
 	for i := range t.legs {
 		g := &t.legs[i]
 		g.takeUp(g.end - g.next)
 		g.lane.ref.Tell(Get{g})
 	}
+	return t
 }
 
-// Borrow starts t as a copy of a loan into dst, shared by all of t.Lanes. It
-// takes over loan.
-func (t *Transfer) Borrow(loan hwio.Borrowed, dst []byte) {
+func (*lane) Borrow(spec link.Transfer, loan hwio.Borrowed, dst []byte) link.Flight {
+	t := &transfer{Transfer: spec}
 	chunks := max(1, (len(dst)+loanChunk-1)/loanChunk)
 	t.fetch = &fetch{transfer: t, loan: loan, dst: dst}
 	t.fetch.unclaimed.Store(uint64(chunks))
 	t.fetch.unfinished.Store(int64(chunks))
 	t.legs = t.one[:0]
-	for _, l := range t.Lanes {
-		t.legs = append(t.legs, leg{Transfer: t, lane: l, left: len(dst)})
+	for i := range t.Lanes {
+		t.legs = append(t.legs, leg{transfer: t, lane: t.lane(i), left: len(dst)})
 	}
 	// The readers come first, since they have a thread to wake.
 	for i := len(t.legs) - 1; i >= 0; i-- {
 		t.legs[i].lane.ref.Tell(Get{&t.legs[i]})
 	}
+	return t
 }
 
 // Undelivered ends a get whose lane has stopped.
-func (m Get) Undelivered() { m.lane.get(m.leg) }
+func (m Get) Undelivered() { m.leg.lane.get(m.leg) }
 
-func (l *Lane) get(g *leg) {
+func (l *lane) get(g *leg) {
 	switch {
 	case g.fetch == nil:
 		if l.admit(g, "Get") {
 			l.startOp(g, hwio.Op{
 				Kind: hwio.OpRead, Key: g.Keys.For(l.index), Offset: g.Window + g.at,
-				Local: g.Source.contiguous(g.at, g.left), Registration: g.Registrations[l.index],
+				Local: g.Source.Contiguous(g.at, g.left), Registration: g.Registrations[l.index],
 			})
 		}
 	case l.closed:
-		g.stop(ErrLaneClosed)
+		g.stop(link.ErrLaneClosed)
 	default:
 		l.trace("Get", g)
 		g.queue.Item = g
@@ -69,7 +71,7 @@ func (l *Lane) get(g *leg) {
 
 // readLoan copies one chunk of the oldest loan. A long loan goes to the back
 // now and then, so that it does not hold up short ones.
-func (l *Lane) readLoan() {
+func (l *lane) readLoan() {
 	g := l.loans.Front().Item
 	n, more := g.fetch.readChunk(l.index == 0)
 	l.counters.BytesReceived += uint64(n)
@@ -90,7 +92,7 @@ const loanTurnBytes = 4 << 20
 // reader that is slow to wake delays nothing. Lane 0 works from the front and
 // the others from the back, which keeps a reused buffer in the same caches.
 type fetch struct {
-	transfer *Transfer
+	transfer *transfer
 	loan     hwio.Borrowed
 	dst      []byte
 
@@ -105,7 +107,7 @@ func (f *fetch) readChunk(fromFront bool) (n int, more bool) {
 	}
 	dst := f.dst[chunk*loanChunk:]
 	dst = dst[:min(len(dst), loanChunk)]
-	err := ErrLaneClosed // stands if Read panics
+	err := link.ErrLaneClosed // stands if Read panics
 	defer func() {
 		if err != nil {
 			f.transfer.stop(err)

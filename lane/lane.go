@@ -1,60 +1,25 @@
 package lane
 
 import (
-	"log/slog"
 	"sync/atomic"
-	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
-	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/turn"
 )
 
-// Host is the endpoint, as its lanes see it.
-type Host interface {
-	// Frame handles a frame that is not the lane's own business. It runs under
-	// the host's turn, and payload is valid only during the call.
-	Frame(from *Lane, h hwio.Header, payload []byte)
-	// Message is a short cut for an eager tagged message with no meta. If it does
-	// not take the message, Frame follows. More is as for hwio.Sink.
-	Message(tag uint64, payload []byte) (taken, more bool)
-}
-
-// Shared is what the lanes of one endpoint have in common. It does not change
-// once the first lane exists.
-type Shared struct {
-	Host        Host
-	HostRef     *actors.Ref
-	Placer      Placer // may be nil
-	Landings    Landings
-	Memory      *memh.Table
-	PeerTimeout time.Duration
-	Logger      *slog.Logger
-}
-
-// Broken tells the host that a lane can go no further. The lane keeps what it
-// holds until it is closed.
-type Broken struct {
-	Lane *Lane
-	Err  error
-}
-
-// Idle tells the host that a lane has begun to carry only heartbeats.
-type Idle struct{ Lane *Lane }
-
-// Lane is one connection of an endpoint, or a reader, which has no connection
-// and only copies loans. Its exported methods belong to the host's turn.
+// lane implements link.Lane, which describes its exported methods.
 //
 //	starting -> open -> broken -> closed
 //	               \-------------^
-type Lane struct {
+type lane struct {
 	// These never change.
-	*Shared
+	*link.Shared
 	index   int
-	ref     *actors.Ref
+	ref     *turn.Ref
 	direct  bool // shares the host's turn, so the two can call each other
 	conn    hwio.Conn
 	caps    hwio.Caps
@@ -71,9 +36,9 @@ type Lane struct {
 	connClosed bool
 	cutLinger  func() // set if conn outlasts its Close
 	out        outgoing
-	reserved   *Landing // entered, and being written
+	reserved   *link.Landing // entered, and being written
 	pulse      pulse
-	counters   Counters
+	counters   link.Counters
 
 	legs     fifo.Queue[*leg] // every leg that is at rest here
 	sending  fifo.Queue[*leg] // have data frames to queue; the front one goes next
@@ -85,18 +50,10 @@ type Lane struct {
 	loans    fifo.Queue[*leg]  // have chunks of a loan to copy
 }
 
-// Counters are a lane's totals.
-type Counters struct {
-	FramesSent, FramesReceived uint64
-	// BytesSent and BytesReceived count payloads, and what was read or written
-	// without frames.
-	BytesSent, BytesReceived uint64
-}
-
 // Spawn starts a lane at ref, as a child of the host. It takes over conn, which
-// is nil for a reader.
-func Spawn(shared *Shared, index int, ref *actors.Ref, conn hwio.Conn) *Lane {
-	l := &Lane{Shared: shared, index: index, ref: ref, conn: conn, direct: ref.CQ() == shared.HostRef.CQ()}
+// is nil for a reader. It is wiring, which a program has no way to call.
+func Spawn(shared *link.Shared, index int, ref *turn.Ref, conn hwio.Conn) link.Lane {
+	l := &lane{Shared: shared, index: index, ref: ref, conn: conn, direct: ref.CQ() == shared.HostRef.CQ()}
 	if conn != nil {
 		l.caps = conn.Caps()
 		l.rdma, _ = conn.(hwio.RDMA)
@@ -109,25 +66,15 @@ func Spawn(shared *Shared, index int, ref *actors.Ref, conn hwio.Conn) *Lane {
 	return l
 }
 
-// Index returns the lane's position in its endpoint.
-func (l *Lane) Index() int { return l.index }
+func (l *lane) Index() int { return l.index }
 
-// Report passes the lane's counters to f, under the lane's turn. Unlike the
-// other methods, it is safe from any goroutine.
-func (l *Lane) Report(f func(Counters)) { l.ref.Tell(report{l, f}) }
+func (l *lane) Counters() link.Counters { return l.counters }
 
-type report struct {
-	lane *Lane
-	to   func(Counters)
-}
-
-func (r report) Undelivered() { r.to(r.lane.counters) }
-
-// laneActor is a Lane as its CQ and its connection see it.
-type laneActor Lane
+// laneActor is a lane as its CQ and its connection see it.
+type laneActor lane
 
 func (a *laneActor) Receive(ctx actor.Context) {
-	l := (*Lane)(a)
+	l := (*lane)(a)
 	switch m := ctx.Message().(type) {
 	case Copy:
 		l.copy(m.leg)
@@ -142,22 +89,20 @@ func (a *laneActor) Receive(ctx actor.Context) {
 	case stageFreed:
 		l.takeStage(m.leg)
 	case abort:
-		l.abort(m.Transfer)
+		l.abort(m.transfer)
 	case *posting:
-		l.enqueue((*Packet)(m))
+		l.enqueue((*link.Packet)(m))
 	case revocation:
 		l.revoke(m.packet, m.otherwise)
 	case tick:
 		l.checkPulse()
 	case task:
 		l.run(m)
-	case report:
-		m.to(l.counters)
 	case closeLane:
 		l.close()
 	case *actor.Started:
 		l.start()
-	case *actors.Crashed:
+	case *turn.Crashed:
 		l.Logger.Error("lane crashed", "lane", l.index, "error", m.Err, "stack", m.Stack)
 		if l.closed {
 			l.stop() // the panic cut the close short
@@ -170,14 +115,14 @@ func (a *laneActor) Receive(ctx actor.Context) {
 // Unwind stops all output, and lets go of a landing, which its host may be
 // about to wait for.
 func (a *laneActor) Unwind() {
-	a.out.err = ErrLaneClosed
+	a.out.err = link.ErrLaneClosed
 	if landing := a.reserved; landing != nil {
 		a.reserved = nil
-		landing.leave()
+		landing.Leave()
 	}
 }
 
-func (l *Lane) start() {
+func (l *lane) start() {
 	l.bell = l.ref.Poll((*laneActor)(l), l.caps.Syscalls)
 	if l.conn == nil {
 		return
@@ -191,7 +136,7 @@ func (l *Lane) start() {
 
 // Poll receives, then transmits, then copies one chunk of a loan.
 func (a *laneActor) Poll() (worked bool) {
-	l := (*Lane)(a)
+	l := (*lane)(a)
 	if l.conn != nil {
 		worked = l.receive()
 		worked = l.resumeOutput() || worked
@@ -204,7 +149,7 @@ func (a *laneActor) Poll() (worked bool) {
 }
 
 func (a *laneActor) Arm() bool {
-	l := (*Lane)(a)
+	l := (*lane)(a)
 	var interest hwio.Interest
 	switch {
 	case l.loans.Len() > 0:
@@ -222,10 +167,10 @@ func (a *laneActor) Arm() bool {
 	return interest == 0 || l.conn.Arm(interest)
 }
 
-func (l *Lane) fail(err error) {
+func (l *lane) fail(err error) {
 	if !l.broken && !l.closed {
 		l.broken = true
 		l.bell.Remove()
-		l.HostRef.Tell(Broken{l, err})
+		l.HostRef.Tell(link.Broken{Lane: l, Err: err})
 	}
 }

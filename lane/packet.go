@@ -1,37 +1,8 @@
 package lane
 
-import (
-	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/internal/fifo"
-)
+import "github.com/tagwire/tagwire/internal/link"
 
-// Packet is a frame that waits its turn on a lane. The lane borrows it, and its
-// payload, until it has left or has been revoked.
-type Packet struct {
-	hwio.Frame
-	// Sender, if not nil, gets the packet back.
-	Sender Sender
-
-	link fifo.Link[*Packet]
-	leg  *leg // set for a leg's own packets, in place of Sender
-}
-
-// Sender is the owner of a [Packet].
-type Sender interface {
-	// Returned runs once, under the host's turn. Sent says that the frame has
-	// left the process; otherwise it will never be delivered.
-	Returned(sent bool)
-}
-
-// Note is a message from a lane that the host must open.
-type Note interface {
-	// Open runs under the host's turn.
-	Open()
-}
-
-// Post queues p behind earlier packets. It leaves before the turn is given up,
-// if there is room, together with whatever else has been posted by then.
-func (l *Lane) Post(p *Packet) {
+func (l *lane) Post(p *link.Packet) {
 	if l.direct {
 		l.enqueue(p)
 	} else {
@@ -39,9 +10,7 @@ func (l *Lane) Post(p *Packet) {
 	}
 }
 
-// Revoke returns p unsent if it has not left. If it has, the lane posts
-// otherwise, which may be nil. The host must not reuse p afterwards.
-func (l *Lane) Revoke(p, otherwise *Packet) {
+func (l *lane) Revoke(p, otherwise *link.Packet) {
 	if l.direct {
 		l.revoke(p, otherwise)
 	} else {
@@ -52,16 +21,16 @@ func (l *Lane) Revoke(p, otherwise *Packet) {
 // The messages that stand in for calls when the lane and its host have
 // different turns.
 type (
-	posting    Packet
-	revocation struct{ packet, otherwise *Packet }
-	sentNote   Packet
-	unsentNote Packet
+	posting    link.Packet
+	revocation struct{ packet, otherwise *link.Packet }
+	sentNote   link.Packet
+	unsentNote link.Packet
 )
 
 func (n *sentNote) Open()   { n.Sender.Returned(true) }
 func (n *unsentNote) Open() { n.Sender.Returned(false) }
 
-func (l *Lane) revoke(p, otherwise *Packet) {
+func (l *lane) revoke(p, otherwise *link.Packet) {
 	if l.unqueue(p) {
 		l.giveBack(p, false)
 	} else if otherwise != nil {
@@ -70,14 +39,10 @@ func (l *Lane) revoke(p, otherwise *Packet) {
 }
 
 // giveBack returns a packet that is no longer queued to its owner.
-func (l *Lane) giveBack(p *Packet, sent bool) {
+func (l *lane) giveBack(p *link.Packet, sent bool) {
 	switch {
-	case p.leg != nil:
-		if sent {
-			l.legPacketLeft(p.leg, p)
-		}
 	case p.Sender == nil:
-	case l.direct:
+	case l.direct || p.Own:
 		p.Sender.Returned(sent)
 	case sent:
 		l.HostRef.Tell((*sentNote)(p))

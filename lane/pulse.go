@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // A lane measures silence in ticks that it has handled, not in time, so a pause
@@ -23,7 +24,7 @@ type pulse struct {
 	silent    int  // ticks in a row without
 	stopTimer func() bool
 
-	ping, pong Packet
+	ping, pong link.Packet
 	beats      uint64 // heartbeats sent and received
 	traffic    uint64 // other frames, as of the last tick
 	idle       bool
@@ -36,7 +37,7 @@ func (p *pulse) stop() {
 }
 
 // scheduleTick aligns ticks to the clock, so that all lanes share one wake-up.
-func (l *Lane) scheduleTick() {
+func (l *lane) scheduleTick() {
 	period := max(l.PeerTimeout/ticksPerTimeout, time.Millisecond)
 	wait := period - l.ref.Now()%period
 	if wait < period/2 {
@@ -45,7 +46,7 @@ func (l *Lane) scheduleTick() {
 	l.pulse.stopTimer = l.ref.After(wait, tick{})
 }
 
-func (l *Lane) checkPulse() {
+func (l *lane) checkPulse() {
 	p := &l.pulse
 	if l.broken || l.closed {
 		return
@@ -66,14 +67,14 @@ func (l *Lane) checkPulse() {
 	}
 	l.checkIdle()
 	if p.silent >= ticksBeforePing {
-		l.beat(&p.ping, proto.KindPing)
+		l.beat(&p.ping, wire.KindPing)
 	}
 	l.scheduleTick()
 }
 
 // beat posts a heartbeat, unless the last one is still queued.
-func (l *Lane) beat(p *Packet, kind uint8) {
-	if !l.out.queue.Has(&p.link) {
+func (l *lane) beat(p *link.Packet, kind uint8) {
+	if !l.out.queue.Has(&p.Queued) {
 		p.Header.Kind = kind
 		l.pulse.beats++
 		l.enqueue(p)
@@ -81,13 +82,13 @@ func (l *Lane) beat(p *Packet, kind uint8) {
 }
 
 // checkIdle gives back memory while only heartbeats cross the lane.
-func (l *Lane) checkIdle() {
+func (l *lane) checkIdle() {
 	p := &l.pulse
 	traffic := l.counters.FramesSent + l.counters.FramesReceived - p.beats
 	idle := traffic == p.traffic && !l.hasOutput()
 	if idle && !p.idle {
 		l.out.batch, l.out.sent = nil, nil
-		l.HostRef.Tell(Idle{l})
+		l.HostRef.Tell(link.Idle{Lane: l})
 	}
 	if trimmer, ok := l.conn.(hwio.Trimmer); ok && idle {
 		trimmer.Trim()

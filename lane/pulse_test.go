@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 const tickPeriod = peerTimeout / ticksPerTimeout
@@ -16,7 +16,7 @@ func TestASilentPeerIsPingedAndThenLost(t *testing.T) {
 	for range ticksPerTimeout - 1 {
 		r.jump(tickPeriod)
 	}
-	require.Equal(t, []uint8{proto.KindPing}, r.conns[0].kinds())
+	require.Equal(t, []uint8{wire.KindPing}, r.conns[0].kinds())
 	require.Empty(t, r.broken)
 	r.jump(tickPeriod)
 	require.Len(t, r.broken, 1)
@@ -29,11 +29,11 @@ func TestHeartbeatsAloneKeepALaneAlive(t *testing.T) {
 		r.jump(tickPeriod)
 		if conn := r.conns[0]; len(conn.output) > 0 {
 			conn.output = nil
-			r.feed(0, frame(proto.KindPong, 0))
+			r.feed(0, frame(wire.KindPong, 0))
 		}
 	}
-	r.feed(0, frame(proto.KindPing, 0))
-	require.Equal(t, []uint8{proto.KindPong}, r.conns[0].kinds())
+	r.feed(0, frame(wire.KindPing, 0))
+	require.Equal(t, []uint8{wire.KindPong}, r.conns[0].kinds())
 	require.Empty(t, r.broken)
 	require.Empty(t, r.heard)
 }

@@ -2,12 +2,12 @@ package lane
 
 import (
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/internal/mem"
 )
 
 // write starts an RDMA write of the piece in hand, if the peer gave a key for
 // this lane and the piece is registered.
-func (l *Lane) write(g *leg) (started bool) {
+func (l *lane) write(g *leg) (started bool) {
 	op := hwio.Op{Kind: hwio.OpWrite, Key: g.Keys.For(l.index), Offset: g.Window + g.at - g.Offset}
 	if l.rdma == nil || len(op.Key) == 0 || g.left == 0 || g.Fenced && !l.rdma.CanSignal() {
 		return false
@@ -16,7 +16,7 @@ func (l *Lane) write(g *leg) (started bool) {
 	case g.stage != nil && l.registerStage(g):
 		op.Local, op.Registration = g.staged, g.stageReg
 	case g.stage == nil && g.Registrations != nil:
-		op.Local, op.Registration = g.Source.contiguous(g.at, g.left), g.Registrations[l.index]
+		op.Local, op.Registration = g.Source.Contiguous(g.at, g.left), g.Registrations[l.index]
 	default:
 		return false
 	}
@@ -24,7 +24,7 @@ func (l *Lane) write(g *leg) (started bool) {
 	return true
 }
 
-func (l *Lane) registerStage(g *leg) bool {
+func (l *lane) registerStage(g *leg) bool {
 	if g.stageReg == nil {
 		var err error
 		if g.stageReg, err = g.stage.Register(l.rdma.Domain()); err != nil {
@@ -34,12 +34,12 @@ func (l *Lane) registerStage(g *leg) bool {
 	return g.stageReg != nil
 }
 
-func (l *Lane) startOp(g *leg, op hwio.Op) {
+func (l *lane) startOp(g *leg, op hwio.Op) {
 	if l.ops == nil {
 		l.ops = make(map[*hwio.Op]*leg)
 	}
 	if op.Registration != nil {
-		op.Registration = memh.Native(op.Registration)
+		op.Registration = mem.Native(op.Registration)
 	}
 	g.op, g.inDevice = op, true
 	l.ops[&g.op] = g
@@ -49,7 +49,7 @@ func (l *Lane) startOp(g *leg, op hwio.Op) {
 
 // Complete takes a leg back from the device.
 func (a *laneActor) Complete(op *hwio.Op, err error) {
-	l, g := (*Lane)(a), a.ops[op]
+	l, g := (*lane)(a), a.ops[op]
 	delete(l.ops, op)
 	g.inDevice = false
 	switch {

@@ -1,11 +1,10 @@
 package lane
 
 import (
-	"math/bits"
-	"sync"
-
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/sizepool"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 const (
@@ -17,7 +16,7 @@ const (
 )
 
 // receive is the reading half of a poll.
-func (l *Lane) receive() (moved bool) {
+func (l *lane) receive() (moved bool) {
 	if l.paused() {
 		return false
 	}
@@ -35,30 +34,30 @@ func (l *Lane) receive() (moved bool) {
 
 // paused reports whether the host is behind. A closing lane reads on regardless,
 // since nothing would resume it.
-func (l *Lane) paused() bool { return !l.direct && !l.closed && l.forwarded.Load() > maxForwarded }
+func (l *lane) paused() bool { return !l.direct && !l.closed && l.forwarded.Load() > maxForwarded }
 
 func (a *laneActor) Deliver(h hwio.Header, payload []byte) (more bool) {
-	l := (*Lane)(a)
+	l := (*lane)(a)
 	l.counters.FramesReceived++
 	l.counters.BytesReceived += uint64(len(payload))
 	more = true
-	if h.Kind == proto.KindEager && l.direct && h.Flags == 0 && h.Code == 0 && h.Aux == 0 {
+	if h.Kind == wire.KindEager && l.direct && h.Flags == 0 && h.Code == 0 && h.Aux == 0 {
 		var taken bool
 		if taken, more = l.Host.Message(h.A, payload); taken {
 			return more
 		}
 	}
 	switch h.Kind {
-	case proto.KindData:
+	case wire.KindData:
 		l.land(h, payload)
-	case proto.KindFlush:
+	case wire.KindFlush:
 		l.answerFlush(h.A)
-	case proto.KindFlushed:
+	case wire.KindFlushed:
 		l.flushed(h.A)
-	case proto.KindPing:
+	case wire.KindPing:
 		l.pulse.beats++
-		l.beat(&l.pulse.pong, proto.KindPong)
-	case proto.KindPong:
+		l.beat(&l.pulse.pong, wire.KindPong)
+	case wire.KindPong:
 		l.pulse.beats++
 	default:
 		l.forward(h, payload)
@@ -67,9 +66,9 @@ func (a *laneActor) Deliver(h hwio.Header, payload []byte) (more bool) {
 }
 
 // forward passes a frame to the host.
-func (l *Lane) forward(h hwio.Header, payload []byte) {
+func (l *lane) forward(h hwio.Header, payload []byte) {
 	if l.direct {
-		l.Host.Frame(l, h, payload)
+		l.Host.Frame(h, payload)
 		return
 	}
 	n := newFrameNote(len(payload))
@@ -80,32 +79,27 @@ func (l *Lane) forward(h hwio.Header, payload []byte) {
 
 // frameNote is a copy of a frame, for a host on another CQ.
 type frameNote struct {
-	from    *Lane
+	from    *lane
 	header  hwio.Header
 	payload []byte
 }
 
-// frameNotes has a pool for each power of two, so that what a note counts against
-// maxForwarded follows from its own frame, and not from an earlier, larger one.
-var frameNotes [bits.UintSize]sync.Pool
-
-func noteClass(size int) int { return bits.Len(uint(max(size, proto.MinBuffer) - 1)) }
+var frameNotes sizepool.Pool[frameNote]
 
 func newFrameNote(size int) *frameNote {
-	class := noteClass(size)
-	if n, ok := frameNotes[class].Get().(*frameNote); ok {
+	if n := frameNotes.Get(size); n != nil {
 		return n
 	}
-	return &frameNote{payload: make([]byte, 0, 1<<class)}
+	return &frameNote{payload: make([]byte, 0, sizepool.Capacity(size))}
 }
 
 func (n *frameNote) size() int64 { return int64(cap(n.payload)) + forwardOverhead }
 
 func (n *frameNote) Open() {
 	l, size := n.from, n.size()
-	l.Host.Frame(l, n.header, n.payload)
+	l.Host.Frame(n.header, n.payload)
 	n.from = nil
-	frameNotes[noteClass(cap(n.payload))].Put(n)
+	frameNotes.Put(n, cap(n.payload))
 	if left := l.forwarded.Add(-size); left <= maxForwarded && left+size > maxForwarded {
 		l.bell.Ring()
 	}
@@ -113,41 +107,42 @@ func (n *frameNote) Open() {
 
 // land copies a data frame to its destination. Data for a transfer that has
 // ended is dropped.
-func (l *Lane) land(h hwio.Header, payload []byte) {
+func (l *lane) land(h hwio.Header, payload []byte) {
 	if landing := l.enterLanding(h, len(payload)); landing != nil {
 		l.reserved = landing
-		landing.write(int(h.B), payload)
+		landing.Write(h.B, payload)
 		l.reserved = nil
 		l.landed(landing, h, len(payload))
 	}
 }
 
 func (a *laneActor) Reserve(h hwio.Header, size int) []byte {
-	l := (*Lane)(a)
-	if h.Kind != proto.KindData {
+	l := (*lane)(a)
+	if h.Kind != wire.KindData {
 		return l.place(h, size)
 	}
 	landing := l.enterLanding(h, size)
 	if landing == nil {
 		return nil
 	}
-	if landing.memory.Kind != hwio.Host {
-		landing.leave()
+	place := landing.Place(h.B, size)
+	if place == nil {
+		landing.Leave()
 		return nil
 	}
 	l.reserved = landing
-	return landing.memory.Bytes[landing.offset+int(h.B):][:size]
+	return place
 }
 
 func (a *laneActor) Release(h hwio.Header, size int, whole bool) {
-	l, landing := (*Lane)(a), a.reserved
-	if h.Kind != proto.KindData {
+	l, landing := (*lane)(a), a.reserved
+	if h.Kind != wire.KindData {
 		l.placed(h, size, whole)
 		return
 	}
 	l.reserved = nil
 	if !whole {
-		landing.leave()
+		landing.Leave()
 		return
 	}
 	l.counters.FramesReceived++
@@ -156,23 +151,33 @@ func (a *laneActor) Release(h hwio.Header, size int, whole bool) {
 }
 
 // enterLanding returns the open landing that a data frame fits in, or nil.
-func (l *Lane) enterLanding(h hwio.Header, size int) *Landing {
-	landing, err := l.Landings.enter(PartID{h.A, h.Aux})
+func (l *lane) enterLanding(h hwio.Header, size int) *link.Landing {
+	landing, err := l.Landings.Enter(link.PartID{Transfer: h.A, Part: h.Aux}, h.B, size)
 	if err != nil {
 		l.fail(err)
-	}
-	if landing != nil && (size > landing.size || h.B > uint64(landing.size-size)) {
-		landing.leave()
-		l.fail(proto.Violation("%d bytes at offset %d of a part of %d", size, h.B, landing.size))
-		return nil
 	}
 	return landing
 }
 
-func (l *Lane) landed(landing *Landing, h hwio.Header, size int) {
-	landing.count(h.B, size)
-	landing.leave()
-	if h.Flags&proto.FlagCounted != 0 {
-		l.forward(hwio.Header{Kind: proto.KindATP, Flags: proto.FlagCounted, A: h.A, Aux: h.Aux, B: uint64(size)}, nil)
+func (l *lane) landed(landing *link.Landing, h hwio.Header, size int) {
+	landing.Count(h.B, size)
+	landing.Leave()
+	if h.Flags&wire.FlagCounted != 0 {
+		l.forward(hwio.Header{Kind: wire.KindATP, Flags: wire.FlagCounted, A: h.A, Aux: h.Aux, B: uint64(size)}, nil)
 	}
+}
+
+func (l *lane) place(h hwio.Header, size int) (place []byte) {
+	if l.direct {
+		place = l.Host.Place(h, size)
+	}
+	return place
+}
+
+func (l *lane) placed(h hwio.Header, size int, whole bool) {
+	if whole {
+		l.counters.FramesReceived++
+		l.counters.BytesReceived += uint64(size)
+	}
+	l.Host.Placed(h, whole)
 }

@@ -11,9 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/turn"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -23,9 +24,9 @@ const peerTimeout = 8 * time.Second
 // rig is a host and its lanes, on fake time and in one goroutine. The test plays
 // the peer. Lane 0 shares the host's turn, and the others have their own.
 type rig struct {
-	shared Shared
-	pool   *actors.Pool
-	lanes  []*Lane
+	shared link.Shared
+	pool   *turn.Pool
+	lanes  []*lane
 	conns  []*fakeConn
 
 	now    time.Duration
@@ -39,11 +40,11 @@ type rig struct {
 func newRig(t *testing.T, lanes int) *rig {
 	r := new(rig)
 	var err error
-	r.pool, err = actors.NewPool(actors.PoolOptions{CQs: 1, Clock: r})
+	r.pool, err = turn.NewPool(turn.PoolOptions{CQs: 1, Clock: r})
 	require.NoError(t, err)
 	host, err := r.pool.Shared()
 	require.NoError(t, err)
-	r.shared = Shared{Host: r, HostRef: host, Memory: memh.NewTable(nil), PeerTimeout: peerTimeout, Logger: slog.New(slog.DiscardHandler)}
+	r.shared = link.Shared{Host: r, HostRef: host, Memory: mem.NewTable(nil), PeerTimeout: peerTimeout, Logger: slog.New(slog.DiscardHandler)}
 	host.Spawn(nil, r)
 	for i := range lanes {
 		ref, err := r.pool.Beside(host)
@@ -52,7 +53,9 @@ func newRig(t *testing.T, lanes int) *rig {
 		}
 		require.NoError(t, err)
 		conn := &fakeConn{room: math.MaxInt}
-		r.do(func() { r.lanes, r.conns = append(r.lanes, Spawn(&r.shared, i, ref, conn)), append(r.conns, conn) })
+		r.do(func() {
+			r.lanes, r.conns = append(r.lanes, Spawn(&r.shared, i, ref, conn).(*lane)), append(r.conns, conn)
+		})
 	}
 	t.Cleanup(func() {
 		for _, l := range r.lanes {
@@ -73,7 +76,7 @@ func (r *rig) do(f func()) {
 
 func (r *rig) run() {
 	for busy := true; busy; {
-		busy = slices.ContainsFunc(r.pool.CQs(), (*actors.CQ).Step)
+		busy = slices.ContainsFunc(r.pool.CQs(), (*turn.CQ).Step)
 	}
 }
 
@@ -94,18 +97,29 @@ func (r *rig) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case func():
 		m()
-	case Note:
+	case link.Note:
 		m.Open()
-	case Broken:
+	case link.Broken:
 		r.broken = append(r.broken, m.Err)
-	case *actors.Crashed:
+	case *turn.Crashed:
 		panic(m.Stack)
 	}
 }
 
-func (r *rig) Frame(_ *Lane, h hwio.Header, _ []byte)  { r.heard = append(r.heard, h) }
+func (r *rig) Frame(h hwio.Header, _ []byte)           { r.heard = append(r.heard, h) }
 func (*rig) Message(uint64, []byte) (taken, more bool) { return false, false }
-func (r *rig) Transferred(_ *Transfer, err error)      { r.results = append(r.results, err) }
+func (r *rig) Transferred(_ link.Flight, err error)    { r.results = append(r.results, err) }
+
+func (*rig) Place(hwio.Header, int) []byte { return nil }
+func (*rig) Placed(hwio.Header, bool)      {}
+
+// links returns the lanes as a transfer takes them.
+func (r *rig) links() (links []link.Lane) {
+	for _, l := range r.lanes {
+		links = append(links, l)
+	}
+	return links
+}
 
 type timer struct {
 	at time.Duration

@@ -5,34 +5,47 @@ import (
 	"log/slog"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/cost"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
 // The stages of a put. Each is a message to a lane, and carries one leg.
 type (
 	// Copy fills a staging buffer with the leg's next fragment.
-	Copy struct{ *leg }
+	Copy struct{ leg *leg }
 	// Send moves the bytes in hand: by RDMA write if it can, or else in data frames.
-	Send struct{ *leg }
+	Send struct{ leg *leg }
 	// Flush waits until the bytes that were sent are in the peer's memory.
-	Flush struct{ *leg }
+	Flush struct{ leg *leg }
 	// ATP tells the peer how many bytes have landed. The put commits when its
 	// last ATP leaves, so a put that fails or is aborted never adds up.
-	ATP struct{ *leg }
+	ATP struct{ leg *leg }
 )
 
 // stage is any of the stage messages.
 type stage interface{ Undelivered() }
 
 // Undelivered ends a leg whose lane has stopped.
-func (g *leg) Undelivered() { g.lane.finish(g, ErrLaneClosed) }
+func (m Copy) Undelivered() { m.leg.strand() }
+
+// Undelivered ends a leg whose lane has stopped.
+func (m Send) Undelivered() { m.leg.strand() }
+
+// Undelivered ends a leg whose lane has stopped.
+func (m Flush) Undelivered() { m.leg.strand() }
+
+// Undelivered ends a leg whose lane has stopped.
+func (m ATP) Undelivered() { m.leg.strand() }
+
+func (g *leg) strand() { g.lane.finish(g, link.ErrLaneClosed) }
 
 // pipelineDepth is how many fragments of a pipeline each lane has in flight.
 const pipelineDepth = 2
 
-// Put starts t as a put.
-func (t *Transfer) Put() {
-	perShare := 1
+func (*lane) Put(spec link.Transfer) link.Flight {
+	t, perShare := &transfer{Transfer: spec}, 1
 	if t.Scheme == proto.Pipeline {
 		perShare = pipelineDepth
 	}
@@ -47,6 +60,7 @@ func (t *Transfer) Put() {
 			g.lane.ref.Tell(Send{g})
 		}
 	}
+	return t
 }
 
 // takeUp makes the next n bytes the piece in hand.
@@ -56,8 +70,8 @@ func (g *leg) takeUp(n int) {
 	g.carried += n
 }
 
-func (l *Lane) copy(g *leg) {
-	g.takeUp(min(g.end-g.next, proto.FragmentSize))
+func (l *lane) copy(g *leg) {
+	g.takeUp(min(g.end-g.next, cost.FragmentSize))
 	if !l.admit(g, "Copy") {
 		return
 	}
@@ -69,7 +83,7 @@ func (l *Lane) copy(g *leg) {
 }
 
 // fillStage goes on with Copy once the leg has a staging buffer.
-func (l *Lane) fillStage(g *leg) {
+func (l *lane) fillStage(g *leg) {
 	if err := g.Source.CopyOut(g.stage.Bytes[:g.left], g.at); err != nil {
 		l.finish(g, err)
 		return
@@ -78,7 +92,7 @@ func (l *Lane) fillStage(g *leg) {
 	l.pass(g, Send{g})
 }
 
-func (l *Lane) send(g *leg) {
+func (l *lane) send(g *leg) {
 	if !l.admit(g, "Send") {
 		return
 	}
@@ -91,7 +105,7 @@ func (l *Lane) send(g *leg) {
 
 // sent goes on from Send, once nothing that follows on this lane can overtake
 // the data.
-func (l *Lane) sent(g *leg) {
+func (l *lane) sent(g *leg) {
 	if g.Fenced {
 		l.pass(g, ATP{g})
 	} else {
@@ -99,7 +113,7 @@ func (l *Lane) sent(g *leg) {
 	}
 }
 
-func (l *Lane) flush(g *leg) {
+func (l *lane) flush(g *leg) {
 	switch {
 	case !l.admit(g, "Flush"):
 	case g.oneSided:
@@ -110,7 +124,7 @@ func (l *Lane) flush(g *leg) {
 }
 
 // legFlushed goes on from Flush: to the next fragment, or to wait for the other legs.
-func (l *Lane) legFlushed(g *leg) {
+func (l *lane) legFlushed(g *leg) {
 	if g.next < g.end && g.deviceErr == nil {
 		l.pass(g, Copy{g})
 	} else {
@@ -119,13 +133,13 @@ func (l *Lane) legFlushed(g *leg) {
 }
 
 // needsATP reports whether ATPs follow once every leg has finished.
-func (t *Transfer) needsATP() bool {
+func (t *transfer) needsATP() bool {
 	return !t.Fenced && !t.Unannounced && t.Scheme != proto.Fragments && t.Scheme != proto.Get
 }
 
 // acknowledge sends the ATPs of a put whose legs have all flushed: one on each
 // lane, or for a pipeline one in all.
-func (t *Transfer) acknowledge() {
+func (t *transfer) acknowledge() {
 	t.flushed = true
 	legs := t.legs
 	if t.Scheme == proto.Pipeline {
@@ -140,11 +154,11 @@ func (t *Transfer) acknowledge() {
 	}
 }
 
-func (l *Lane) atp(g *leg) {
+func (l *lane) atp(g *leg) {
 	if !l.admit(g, "ATP") {
 		return
 	}
-	h := hwio.Header{Kind: proto.KindATP, A: g.ID.Transfer, Aux: g.ID.Part, B: uint64(g.carried)}
+	h := hwio.Header{Kind: wire.KindATP, A: g.ID.Transfer, Aux: g.ID.Part, B: uint64(g.carried)}
 	if g.oneSided && g.Fenced {
 		l.startOp(g, hwio.Op{Kind: hwio.OpSignal, Header: h})
 		return
@@ -153,21 +167,29 @@ func (l *Lane) atp(g *leg) {
 	l.enqueue(&g.control)
 }
 
-// legPacketLeft runs when one of a leg's frames has left the process.
-func (l *Lane) legPacketLeft(g *leg, p *Packet) {
-	switch p.Header.Kind {
-	case proto.KindData:
-		l.out.chunk = nil
+// dataSender and controlSender are a leg as the sender of each of its packets.
+type (
+	dataSender    leg
+	controlSender leg
+)
+
+func (s *dataSender) Returned(sent bool) {
+	if g := (*leg)(s); sent {
+		g.lane.out.chunk = nil
 		if g.Scheme == proto.Fragments && g.left == 0 {
-			l.finish(g, nil)
+			g.lane.finish(g, nil)
 		}
-	case proto.KindATP:
-		l.finish(g, nil)
+	}
+}
+
+func (s *controlSender) Returned(sent bool) {
+	if g := (*leg)(s); sent && g.control.Header.Kind == wire.KindATP {
+		g.lane.finish(g, nil)
 	}
 }
 
 // trace logs a stage message, for a logger that wants debug records.
-func (l *Lane) trace(stage string, g *leg) {
+func (l *lane) trace(stage string, g *leg) {
 	if !l.Logger.Enabled(context.Background(), slog.LevelDebug) {
 		return
 	}

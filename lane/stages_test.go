@@ -10,6 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/cost"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -20,14 +23,14 @@ func noise(n int) []byte {
 }
 
 // put starts a transfer in which each lane has a share of that size.
-func (r *rig) put(scheme proto.Scheme, fenced bool, share int) *Transfer {
-	t := &Transfer{ID: PartID{7, 1}, Scheme: scheme, Fenced: fenced, Source: new(Source), Lanes: r.lanes, Owner: r}
+func (r *rig) put(scheme proto.Scheme, fenced bool, share int) (started *transfer) {
+	t := link.Transfer{ID: link.PartID{Transfer: 7, Part: 1}, Scheme: scheme, Fenced: fenced, Source: new(link.Source), Lanes: r.links(), Owner: r}
 	t.Source.Hold = r.shared.Memory.Hold(noise(share * len(r.lanes)))
 	for i := range r.lanes {
-		t.Shares = append(t.Shares, proto.Share{Lane: i, Offset: i * share, Len: share})
+		t.Shares = append(t.Shares, cost.Share{Lane: i, Offset: i * share, Len: share})
 	}
-	r.do(t.Put)
-	return t
+	r.do(func() { started = r.lanes[0].Put(t).(*transfer) })
+	return started
 }
 
 // written puts together the data frames that have left, and adds up the ATPs.
@@ -36,9 +39,9 @@ func (r *rig) written(size int) (data []byte, acknowledged int) {
 	for _, conn := range r.conns {
 		for _, f := range conn.output {
 			switch f.Header.Kind {
-			case proto.KindData:
+			case wire.KindData:
 				copy(data[f.Header.B:], f.Payload)
-			case proto.KindATP:
+			case wire.KindATP:
 				acknowledged += int(f.Header.B)
 			}
 		}
@@ -46,7 +49,7 @@ func (r *rig) written(size int) (data []byte, acknowledged int) {
 	return data, acknowledged
 }
 
-func (r *rig) requireCommitted(t *testing.T, transfer *Transfer) {
+func (r *rig) requireCommitted(t *testing.T, transfer *transfer) {
 	t.Helper()
 	require.Equal(t, []error{nil}, r.results)
 	data, acknowledged := r.written(transfer.Source.Len())
@@ -61,7 +64,7 @@ func TestFencedATPsAddUpForAnyShare(t *testing.T) {
 			r := newRig(t, lanes)
 			r.requireCommitted(t, r.put(proto.Put, true, share))
 			for _, conn := range r.conns {
-				require.Equal(t, []uint8{proto.KindData, proto.KindATP}, conn.kinds())
+				require.Equal(t, []uint8{wire.KindData, wire.KindATP}, conn.kinds())
 			}
 		}
 	}
@@ -70,24 +73,24 @@ func TestFencedATPsAddUpForAnyShare(t *testing.T) {
 func TestATPsWaitForTheLastFlush(t *testing.T) {
 	r := newRig(t, 2)
 	transfer := r.put(proto.Staged, false, 100_000)
-	r.feed(1, frame(proto.KindFlushed, 1))
+	r.feed(1, frame(wire.KindFlushed, 1))
 	for _, conn := range r.conns {
-		require.Equal(t, []uint8{proto.KindData, proto.KindFlush}, conn.kinds())
+		require.Equal(t, []uint8{wire.KindData, wire.KindFlush}, conn.kinds())
 	}
 	require.Empty(t, r.results)
-	r.feed(0, frame(proto.KindFlushed, 1))
+	r.feed(0, frame(wire.KindFlushed, 1))
 	r.requireCommitted(t, transfer)
 }
 
 func TestAPipelineSendsAFragmentForEachThatIsFlushed(t *testing.T) {
 	const fragments = 5
 	r := newRig(t, 1)
-	transfer := r.put(proto.Pipeline, false, (fragments-1)*proto.FragmentSize+1)
+	transfer := r.put(proto.Pipeline, false, (fragments-1)*cost.FragmentSize+1)
 	for flushed := range fragments {
-		asked := slices.DeleteFunc(slices.Clone(r.conns[0].output), func(f hwio.Frame) bool { return f.Header.Kind != proto.KindFlush })
+		asked := slices.DeleteFunc(slices.Clone(r.conns[0].output), func(f hwio.Frame) bool { return f.Header.Kind != wire.KindFlush })
 		require.Len(t, asked, min(flushed+pipelineDepth, fragments))
-		require.NotContains(t, r.conns[0].kinds(), uint8(proto.KindATP))
-		r.feed(0, frame(proto.KindFlushed, uint64(flushed+1)))
+		require.NotContains(t, r.conns[0].kinds(), uint8(wire.KindATP))
+		r.feed(0, frame(wire.KindFlushed, uint64(flushed+1)))
 	}
 	r.requireCommitted(t, transfer)
 	require.Zero(t, r.lanes[0].staged)
@@ -97,18 +100,18 @@ func TestAPutThatIsStoppedAtAnyFrameNeverAddsUp(t *testing.T) {
 	const chunks = 3
 	for _, scheme := range []proto.Scheme{proto.Put, proto.Staged, proto.Pipeline} {
 		for room := range chunks + 1 {
-			for _, want := range []error{ErrAborted, ErrLaneClosed} {
+			for _, want := range []error{link.ErrAborted, link.ErrLaneClosed} {
 				r := newRig(t, 2)
 				r.conns[1].room = room
 				transfer := r.put(scheme, scheme != proto.Pipeline, chunks*hwio.MinPayload)
-				if want == ErrAborted { //nolint:errorlint // it is the test's own case
+				if want == link.ErrAborted { //nolint:errorlint // it is the test's own case
 					r.do(transfer.Abort)
 					r.makeRoom(1, math.MaxInt)
 				} else {
 					r.do(r.lanes[1].Close)
 				}
 				require.Equal(t, []error{want}, r.results)
-				require.NotContains(t, r.conns[1].kinds(), uint8(proto.KindATP))
+				require.NotContains(t, r.conns[1].kinds(), uint8(wire.KindATP))
 				require.Zero(t, r.lanes[0].staged+r.lanes[1].staged)
 			}
 		}
@@ -138,21 +141,21 @@ func TestAPutWaitsForAStagingBuffer(t *testing.T) {
 func TestAFlushIsAnsweredOnceForAll(t *testing.T) {
 	r := newRig(t, 1)
 	r.conns[0].room = 0
-	r.feed(0, frame(proto.KindFlush, 1), frame(proto.KindFlush, 2), frame(proto.KindFlush, 3))
+	r.feed(0, frame(wire.KindFlush, 1), frame(wire.KindFlush, 2), frame(wire.KindFlush, 3))
 	r.makeRoom(0, math.MaxInt)
-	require.Equal(t, []hwio.Frame{frame(proto.KindFlushed, 3)}, r.conns[0].output)
+	require.Equal(t, []hwio.Frame{frame(wire.KindFlushed, 3)}, r.conns[0].output)
 }
 
 func TestDataLandsOnlyInsideAnOpenLanding(t *testing.T) {
 	eachPlacement(t, func(t *testing.T, r *rig, lane int) {
 		data := func(part uint32, offset uint64, text string) hwio.Frame {
-			return hwio.Frame{Header: hwio.Header{Kind: proto.KindData, A: 7, Aux: part, B: offset}, Payload: []byte(text)}
+			return hwio.Frame{Header: hwio.Header{Kind: wire.KindData, A: 7, Aux: part, B: offset}, Payload: []byte(text)}
 		}
 		buf := []byte("........")
 		hold := r.shared.Memory.Hold(buf)
-		var open, closed Landing
-		r.shared.Landings.Open(&closed, PartID{7, 0}, &hold, 0, 2)
-		r.shared.Landings.Open(&open, PartID{7, 1}, &hold, 2, 4)
+		var open, closed link.Landing
+		r.shared.Landings.Open(&closed, link.PartID{Transfer: 7}, &hold, 0, 2)
+		r.shared.Landings.Open(&open, link.PartID{Transfer: 7, Part: 1}, &hold, 2, 4)
 		require.NoError(t, r.shared.Landings.Close(&closed))
 
 		r.feed(lane, data(1, 2, "cd"), data(0, 0, "xx"), data(1, 0, "ab"))

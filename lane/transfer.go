@@ -1,44 +1,20 @@
 package lane
 
 import (
-	"errors"
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/cost"
 	"github.com/tagwire/tagwire/internal/fifo"
-	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/mem"
 	"github.com/tagwire/tagwire/proto"
 )
 
-// The errors of a [Transfer] that did not fail on its own.
-var (
-	ErrAborted    = errors.New("transfer aborted")
-	ErrLaneClosed = errors.New("lane closed")
-)
-
-// Transfer is one movement of bytes by the lanes: a put of one part, or a get.
-// The host fills in the exported fields, starts it, and leaves it alone until
-// it comes back as [Done]. Until then the lanes borrow its memory.
-type Transfer struct {
-	ID     PartID
-	Scheme proto.Scheme
-	Source *Source       // a put's whole message; a get's destination
-	Offset int           // of the part, in Source
-	Keys   proto.Keys    // the peer's windows
-	Shares []proto.Share // who carries what, by offset in Source
-	Lanes  []*Lane       // by Share.Lane
-
-	// Registrations, by lane, cover Source. Without them, only staging buffers
-	// are written one-sidedly.
-	Registrations []hwio.Registration
-	// Fenced ends each leg with its own ATP, with no flush.
-	Fenced bool
-	// Unannounced makes it RDMA alone, of which the peer is not told: there is no
-	// ATP. Source then starts at offset Window in the peer's windows.
-	Unannounced bool
-	Window      int
-	// Owner gets the transfer back.
-	Owner Owner
+// transfer is a link.Transfer that is under way. It leaves the host as legs, and
+// comes back as done.
+type transfer struct {
+	link.Transfer
 
 	legs    []leg
 	one     [1]leg // legs, in the usual case
@@ -50,27 +26,22 @@ type Transfer struct {
 	failure atomic.Pointer[error]
 }
 
-// Owner is the operation that a [Transfer] is part of.
-type Owner interface {
-	// Transferred runs once, under the host's turn. A nil error means that the
-	// transfer committed, even if it was aborted too late to stop it.
-	Transferred(t *Transfer, err error)
-}
+// lane returns the lane at an index of the transfer's shares.
+func (t *transfer) lane(index int) *lane { return t.Lanes[index].(*lane) }
 
-// Done tells the host that the lanes have finished with a transfer.
-type Done struct {
-	transfer *Transfer
+// done tells the host that the lanes have finished with a transfer.
+type done struct {
+	transfer *transfer
 	err      error
 }
 
-// Open passes the transfer to its owner.
-func (d Done) Open() { d.transfer.Owner.Transferred(d.transfer, d.err) }
+func (d done) Open() { d.transfer.Owner.Transferred(d.transfer, d.err) }
 
 // leg is the part of a transfer that is at one stage on one lane. It is either
 // in a stage message, or at rest on its lane, which alone touches it.
 type leg struct {
-	*Transfer
-	lane *Lane
+	*transfer
+	lane *lane
 
 	next, end int // of the bytes in Source yet to be taken up
 	stride    int // from one staged fragment to the next
@@ -78,13 +49,13 @@ type leg struct {
 
 	// The piece in hand: all of the share, or one staged fragment.
 	at, left int
-	stage    *memh.Stage
+	stage    *mem.Stage
 	staged   []byte            // the filled part of stage
 	hasSlot  bool              // counts in lane.staged
 	stageReg hwio.Registration // of stage
 	oneSided bool              // written by the device, not sent in frames
 
-	data, control Packet
+	data, control link.Packet
 	scratch       []byte // small gathered pieces, packed
 	op            hwio.Op
 	inDevice      bool
@@ -96,13 +67,12 @@ type leg struct {
 }
 
 // abort is the message that stops a transfer's legs on one lane.
-type abort struct{ *Transfer }
+type abort struct{ *transfer }
 
-// Abort asks the lanes to stop soon. Done still follows.
-func (t *Transfer) Abort() { t.stop(ErrAborted) }
+func (t *transfer) Abort() { t.stop(link.ErrAborted) }
 
 // stop records the first error, and has every lane drop its legs.
-func (t *Transfer) stop(err error) {
+func (t *transfer) stop(err error) {
 	if !t.failure.CompareAndSwap(nil, &err) {
 		return
 	}
@@ -110,14 +80,12 @@ func (t *Transfer) stop(err error) {
 		t.fetch.giveUp()
 		return
 	}
-	for _, l := range t.Lanes {
-		if l != nil && l.conn != nil {
-			l.ref.Tell(abort{t})
-		}
+	for i := range t.Lanes {
+		t.lane(i).ref.Tell(abort{t})
 	}
 }
 
-func (t *Transfer) err() error {
+func (t *transfer) err() error {
 	if err := t.failure.Load(); err != nil {
 		return *err
 	}
@@ -125,28 +93,30 @@ func (t *Transfer) err() error {
 }
 
 // makeLegs gives each share up to perShare legs, which take turns at its fragments.
-func (t *Transfer) makeLegs(perShare int) {
+func (t *transfer) makeLegs(perShare int) {
 	t.legs = t.one[:0]
 	for _, s := range t.Shares {
-		for i := 0; i == 0 || i < perShare && i*proto.FragmentSize < s.Len; i++ {
+		for i := 0; i == 0 || i < perShare && i*cost.FragmentSize < s.Len; i++ {
 			t.legs = append(t.legs, leg{
-				Transfer: t, lane: t.Lanes[s.Lane],
-				next: s.Offset + i*proto.FragmentSize, end: s.Offset + s.Len, stride: perShare * proto.FragmentSize,
+				transfer: t, lane: t.lane(s.Lane),
+				next: s.Offset + i*cost.FragmentSize, end: s.Offset + s.Len, stride: perShare * cost.FragmentSize,
 			})
 		}
 	}
 	t.open.Store(int32(len(t.legs)))
 	if t.Scheme == proto.Pipeline {
-		t.legs = append(t.legs, leg{Transfer: t, lane: t.Lanes[0]})
+		t.legs = append(t.legs, leg{transfer: t, lane: t.lane(0)})
 	}
 	for i := range t.legs {
 		g := &t.legs[i]
-		g.rest.Item, g.queue.Item, g.data.leg, g.control.leg = g, g, g, g
+		g.rest.Item, g.queue.Item = g, g
+		g.data.Sender, g.data.Own = (*dataSender)(g), true
+		g.control.Sender, g.control.Own = (*controlSender)(g), true
 	}
 }
 
 // carriers returns the legs that move bytes. A pipeline has one more, for its ATP.
-func (t *Transfer) carriers() []leg {
+func (t *transfer) carriers() []leg {
 	if t.Scheme == proto.Pipeline {
 		return t.legs[:len(t.legs)-1]
 	}
@@ -154,9 +124,9 @@ func (t *Transfer) carriers() []leg {
 }
 
 // admit takes in a leg from a stage message, and reports whether it should go on.
-func (l *Lane) admit(g *leg, stage string) bool {
+func (l *lane) admit(g *leg, stage string) bool {
 	if l.closed {
-		l.finish(g, ErrLaneClosed)
+		l.finish(g, link.ErrLaneClosed)
 		return false
 	}
 	if err := g.err(); err != nil {
@@ -169,23 +139,23 @@ func (l *Lane) admit(g *leg, stage string) bool {
 }
 
 // pass sends a leg on to its next stage.
-func (l *Lane) pass(g *leg, stage stage) {
+func (l *lane) pass(g *leg, stage stage) {
 	l.legs.Remove(&g.rest)
 	g.lane.ref.Tell(stage)
 }
 
-func (l *Lane) abort(t *Transfer) {
+func (l *lane) abort(t *transfer) {
 	for i := range t.legs {
 		// One that the device holds or has failed ends once its outcome is known,
 		// and one in a stage message when it is admitted.
 		if g := &t.legs[i]; g.lane == l && l.legs.Has(&g.rest) && !g.inDevice && g.deviceErr == nil {
-			l.finish(g, ErrAborted)
+			l.finish(g, link.ErrAborted)
 		}
 	}
 }
 
 // finish ends a leg's work on this lane, wherever it had got to.
-func (l *Lane) finish(g *leg, err error) {
+func (l *lane) finish(g *leg, err error) {
 	l.legs.Remove(&g.rest)
 	l.sending.Remove(&g.queue)
 	l.flushing.Remove(&g.queue)
@@ -202,7 +172,7 @@ func (l *Lane) finish(g *leg, err error) {
 }
 
 // legFinished runs on each leg's lane, and goes on for the last of them.
-func (t *Transfer) legFinished(err error) {
+func (t *transfer) legFinished(err error) {
 	if err != nil {
 		t.stop(err)
 		t.spoilt.Store(true)
@@ -220,4 +190,4 @@ func (t *Transfer) legFinished(err error) {
 	}
 }
 
-func (t *Transfer) done(err error) { t.Lanes[0].HostRef.Tell(Done{t, err}) }
+func (t *transfer) done(err error) { t.lane(0).HostRef.Tell(done{t, err}) }

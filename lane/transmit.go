@@ -5,7 +5,8 @@ import (
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 const (
@@ -16,15 +17,15 @@ const (
 	batchesPerPass = 4
 	// maxQueued bounds the packets on a lane. It allows for all that each side
 	// can have announced; past it, the peer asks without reading answers.
-	maxQueued = 2 * proto.Spaces * proto.MaxAnnounced
+	maxQueued = 2 * wire.Spaces * wire.MaxAnnounced
 )
 
 // outgoing is a lane's single queue of frames. Large transfers put one chunk in
 // it at a time, so that small frames pass between their chunks.
 type outgoing struct {
-	queue    fifo.Queue[*Packet]
-	batch    []hwio.Frame // scratch
-	sent     []*Packet    // scratch
+	queue    fifo.Queue[*link.Packet]
+	batch    []hwio.Frame   // scratch
+	sent     []*link.Packet // scratch
 	lone     [1]hwio.Frame
 	chunk    *leg  // whose data frame is queued, if any
 	turnSent int   // bytes since the front of lane.sending got there
@@ -38,14 +39,11 @@ type outgoing struct {
 	corkedBytes int
 }
 
-// TryMessage sends an eager tagged message at once, if nothing is queued and the
-// lane shares the host's turn. If it fails, that message must be the next frame
-// that the host posts.
-func (l *Lane) TryMessage(tag uint64, payload []byte) bool {
+func (l *lane) TryMessage(tag uint64, payload []byte) bool {
 	if !l.direct || l.out.queue.Len() > 0 || !l.canPost() {
 		return false
 	}
-	if (l.plain == nil || !l.plain.PostPlain(proto.KindEager, tag, payload)) && !l.postLone(tag, payload) {
+	if (l.plain == nil || !l.plain.PostPlain(wire.KindEager, tag, payload)) && !l.postLone(tag, payload) {
 		return false
 	}
 	l.counters.FramesSent++
@@ -53,11 +51,11 @@ func (l *Lane) TryMessage(tag uint64, payload []byte) bool {
 	return true
 }
 
-func (l *Lane) postLone(tag uint64, payload []byte) bool {
+func (l *lane) postLone(tag uint64, payload []byte) bool {
 	defer l.ref.Supervise()
 	o := &l.out
 	frame := &o.lone[0]
-	frame.Header.Kind, frame.Header.A, frame.Payload = proto.KindEager, tag, payload
+	frame.Header.Kind, frame.Header.A, frame.Payload = wire.KindEager, tag, payload
 	taken, err := l.conn.Post(o.lone[:])
 	frame.Payload = nil
 	if taken == 0 {
@@ -66,79 +64,54 @@ func (l *Lane) postLone(tag uint64, payload []byte) bool {
 	return taken == 1
 }
 
-// Where a Post costs a system call, async sends that come within burstGap of
-// each other are a burst. Its first loneSends leave one by one, as a header and
-// its body should, and the rest in batches.
-const (
-	burstGap  = 2 * time.Microsecond
-	loneSends = 2
-)
-
-// Batches reports whether NoteAsync, InBurst and Cork apply to the lane.
-func (l *Lane) Batches() bool { return l.direct && l.caps.Syscalls }
-
-// NoteAsync records that TryMessage sent a frame whose sender did not wait.
-func (l *Lane) NoteAsync() {
-	if l.out.burst++; l.out.burst >= loneSends {
-		l.out.burstAt = l.ref.Now()
-	}
-}
-
-// InBurst reports whether the next async send should be corked.
-func (l *Lane) InBurst() bool { return l.out.burst >= loneSends && l.burstGoesOn() }
-
-func (l *Lane) burstGoesOn() bool {
-	return l.out.corked > 0 || l.ref.Now()-l.out.burstAt < burstGap
-}
-
-// Cork is Post for a packet of a burst, when InBurst is true. The packet waits
-// until its batch is full or the CQ is next polled.
-func (l *Lane) Cork(p *Packet) {
+func (l *lane) TryPost(h hwio.Header, payload []byte) bool {
 	o := &l.out
-	if !l.push(p) {
-		return
+	if !l.direct || o.queue.Len() > 0 || !l.canPost() {
+		return false
 	}
-	if o.corked == 0 {
-		l.bell.Heat()
+	defer l.ref.Supervise()
+	o.lone[0] = hwio.Frame{Header: h, Payload: payload}
+	taken, err := l.conn.Post(o.lone[:])
+	if o.lone[0] = (hwio.Frame{}); taken == 0 { // TryMessage counts on a clear header
+		l.stall(err)
+		return false
 	}
-	o.corked++
-	o.corkedBytes += len(p.Payload)
-	if o.corked >= maxBatchFrames || o.corkedBytes >= proto.MaxEager {
-		l.ref.CQ().Poll() // a sender that never waits must still see its credit arrive
-	}
+	l.counters.FramesSent++
+	l.counters.BytesSent += uint64(len(payload))
+	return true
 }
 
-func (l *Lane) enqueue(p *Packet) {
+func (l *lane) enqueue(p *link.Packet) {
 	if l.push(p) {
 		l.deferTransmit()
 	}
 }
 
-func (l *Lane) push(p *Packet) bool {
+func (l *lane) push(p *link.Packet) bool {
 	if l.closed {
 		l.giveBack(p, false)
 		return false
 	}
-	p.link.Item = p
-	l.out.queue.Push(&p.link)
+	p.Queued.Item = p
+	l.out.queue.Push(&p.Queued)
 	if l.out.queue.Len() > maxQueued {
-		l.fail(proto.Violation("the peer has left %d frames unread", maxQueued))
+		l.fail(wire.Violation("the peer has left %d frames unread", maxQueued))
 	}
 	return true
 }
 
 // unqueue takes p back, unless it has left.
-func (l *Lane) unqueue(p *Packet) bool {
+func (l *lane) unqueue(p *link.Packet) bool {
 	o := &l.out
-	if o.full && o.queue.Front() == &p.link && !l.closed {
+	if o.full && o.queue.Front() == &p.Queued && !l.closed {
 		l.conn.Abandon()
 		o.full = false
 		l.bell.Heat()
 	}
-	return o.queue.Remove(&p.link)
+	return o.queue.Remove(&p.Queued)
 }
 
-func (l *Lane) deferTransmit() {
+func (l *lane) deferTransmit() {
 	if !l.out.deferred && !l.out.full {
 		l.out.deferred = true
 		l.ref.Defer((*laneActor)(l))
@@ -147,15 +120,15 @@ func (l *Lane) deferTransmit() {
 
 func (a *laneActor) Flush() {
 	a.out.deferred = false
-	(*Lane)(a).transmit()
+	(*lane)(a).transmit()
 }
 
-func (l *Lane) hasOutput() bool { return l.out.queue.Len() > 0 || l.sending.Len() > 0 }
+func (l *lane) hasOutput() bool { return l.out.queue.Len() > 0 || l.sending.Len() > 0 }
 
-func (l *Lane) canPost() bool { return l.bell != nil && !l.broken && !l.closed && l.out.err == nil }
+func (l *lane) canPost() bool { return l.bell != nil && !l.broken && !l.closed && l.out.err == nil }
 
 // resumeOutput is the sending half of a poll.
-func (l *Lane) resumeOutput() (moved bool) {
+func (l *lane) resumeOutput() (moved bool) {
 	o := &l.out
 	if o.corked == 0 {
 		o.burst = 0
@@ -167,7 +140,7 @@ func (l *Lane) resumeOutput() (moved bool) {
 }
 
 // transmit posts a few batches, and leaves the rest to the next poll.
-func (l *Lane) transmit() (moved bool) {
+func (l *lane) transmit() (moved bool) {
 	o := &l.out
 	o.corked, o.corkedBytes = 0, 0
 	for range batchesPerPass {
@@ -193,15 +166,15 @@ func (l *Lane) transmit() (moved bool) {
 	return moved
 }
 
-func (l *Lane) postBatch() (moved bool) {
+func (l *lane) postBatch() (moved bool) {
 	o := &l.out
 	batch, bytes, limit := o.batch[:0], 0, maxBatchFrames
 	if o.full {
 		limit = 1 // it is probably still full, so a whole batch would be wasted
 	}
-	for link := o.queue.Front(); link != nil && len(batch) < limit && bytes <= maxBatchBytes; link = link.Next() {
-		batch = append(batch, link.Item.Frame)
-		bytes += len(link.Item.Payload)
+	for next := o.queue.Front(); next != nil && len(batch) < limit && bytes <= maxBatchBytes; next = next.Next() {
+		batch = append(batch, next.Item.Frame)
+		bytes += len(next.Item.Payload)
 	}
 	taken, err := l.conn.Post(batch)
 	o.full = false
@@ -229,7 +202,7 @@ func (l *Lane) postBatch() (moved bool) {
 }
 
 // stall notes that the connection is full, or has failed with err.
-func (l *Lane) stall(err error) {
+func (l *lane) stall(err error) {
 	l.out.full, l.out.err = err == nil, err
 	l.bell.Heat()
 }

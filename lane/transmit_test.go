@@ -8,12 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // tracked is a packet that remembers each time that it came back.
 type tracked struct {
-	Packet
+	link.Packet
 	returns []bool
 }
 
@@ -21,7 +22,7 @@ func (p *tracked) Returned(sent bool) { p.returns = append(p.returns, sent) }
 
 func newTracked(tag uint64) *tracked {
 	p := new(tracked)
-	p.Frame, p.Sender = frame(proto.KindEager, tag), p
+	p.Frame, p.Sender = frame(wire.KindEager, tag), p
 	return p
 }
 
@@ -107,7 +108,7 @@ func TestClosingDeliversWhatArrivedAndReturnsWhatWaits(t *testing.T) {
 		conn := r.conns[lane]
 		conn.room = 0
 		waiting := r.post(lane, 1)[0]
-		conn.input = []hwio.Frame{frame(proto.KindEager, 1), frame(proto.KindEager, 2)}
+		conn.input = []hwio.Frame{frame(wire.KindEager, 1), frame(wire.KindEager, 2)}
 		r.do(r.lanes[lane].Close)
 		require.Len(t, r.heard, 2)
 		require.Equal(t, []bool{false}, waiting.returns)
@@ -118,7 +119,7 @@ func TestClosingDeliversWhatArrivedAndReturnsWhatWaits(t *testing.T) {
 func TestAFailureIsReportedOnceAfterTheLastFrame(t *testing.T) {
 	eachPlacement(t, func(t *testing.T, r *rig, lane int) {
 		r.conns[lane].err = io.EOF
-		r.feed(lane, frame(proto.KindEager, 1))
+		r.feed(lane, frame(wire.KindEager, 1))
 		r.feed(lane)
 		require.Len(t, r.heard, 1)
 		require.Equal(t, []error{io.EOF}, r.broken)
@@ -130,7 +131,7 @@ func TestALaneStopsReadingWhileItsHostIsBehind(t *testing.T) {
 	r := newRig(t, 2)
 	conn := r.conns[1]
 	for range frames {
-		conn.input = append(conn.input, hwio.Frame{Header: hwio.Header{Kind: proto.KindEager}, Payload: make([]byte, size)})
+		conn.input = append(conn.input, hwio.Frame{Header: hwio.Header{Kind: wire.KindEager}, Payload: make([]byte, size)})
 	}
 	conn.bell.Ring()
 	host := r.shared.HostRef.CQ()

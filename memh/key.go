@@ -1,7 +1,6 @@
 package memh
 
 import (
-	"crypto/rand"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -10,47 +9,22 @@ import (
 	"math"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/mem"
 )
 
 // Key lets any peer that has it reach a region, or a part of one. It is a
 // secret, which its marshalled forms carry and its printed forms leave out.
 // Keys are comparable. The zero Key grants nothing.
-type Key struct {
-	id KeyID
-
-	// These only spare a peer requests that would fail. The owner never
-	// believes them.
-	length   int
-	access   hwio.Access
-	mappable bool
-}
-
-// KeyID is the random part of a [Key], by which its owner looks it up.
-type KeyID [16]byte
-
-// IDOf returns what a peer must present to use k.
-func IDOf(k Key) KeyID { return k.id }
-
-// Mappable reports whether k claims to be for the whole of a region that has a
-// segment.
-func Mappable(k Key) bool { return k.mappable }
-
-func newKey(m hwio.Memory, access hwio.Access, mappable bool) Key {
-	k := Key{length: len(m.Bytes), access: access, mappable: mappable}
-	_, _ = rand.Read(k.id[:]) // it never fails
-	return k
-}
+type Key mem.Key
 
 // Len returns the number of bytes that k reaches, from offset 0.
-func (k Key) Len() int { return k.length }
+func (k Key) Len() int { return mem.Key(k).Len() }
 
 // Access returns what k lets a peer do.
-func (k Key) Access() hwio.Access { return k.access }
+func (k Key) Access() hwio.Access { return mem.Key(k).Access() }
 
 // String describes k without its secret.
-func (k Key) String() string {
-	return fmt.Sprintf("key(%d bytes, %s)", k.length, accessName(k.access))
-}
+func (k Key) String() string { return mem.Key(k).String() }
 
 // GoString keeps the secret out of %#v.
 func (k Key) GoString() string { return k.String() }
@@ -70,12 +44,13 @@ var keyText = base64.RawURLEncoding
 
 // MarshalBinary encodes k, secret included.
 func (k Key) MarshalBinary() ([]byte, error) {
-	data := append(make([]byte, 0, keySize), keyVersion, byte(k.access), 0)
-	if k.mappable {
+	id := mem.Key(k).ID()
+	data := append(make([]byte, 0, keySize), keyVersion, byte(k.Access()), 0)
+	if mem.Key(k).Mappable() {
 		data[2] = 1
 	}
-	data = binary.LittleEndian.AppendUint64(data, uint64(k.length))
-	return append(data, k.id[:]...), nil
+	data = binary.LittleEndian.AppendUint64(data, uint64(k.Len()))
+	return append(data, id[:]...), nil
 }
 
 // UnmarshalBinary decodes what MarshalBinary wrote. On an error, k is unchanged.
@@ -90,7 +65,7 @@ func (k *Key) UnmarshalBinary(data []byte) error {
 	if access > hwio.ReadWrite || data[2] > 1 || length > math.MaxInt {
 		return errors.New("tagwire: key is corrupt")
 	}
-	*k = Key{id: KeyID(data[11:]), length: int(length), access: access, mappable: data[2] == 1}
+	*k = Key(mem.MakeKey(mem.KeyID(data[11:]), int(length), access, data[2] == 1))
 	return nil
 }
 
@@ -107,15 +82,4 @@ func (k *Key) UnmarshalText(text []byte) error {
 		return fmt.Errorf("tagwire: key is not base64url text: %w", err)
 	}
 	return k.UnmarshalBinary(data)
-}
-
-func accessName(a hwio.Access) string {
-	return [...]string{hwio.Local: "local", hwio.ReadOnly: "read-only", hwio.ReadWrite: "read-write"}[a]
-}
-
-func checkAccess(a hwio.Access) error {
-	if a > hwio.ReadWrite {
-		return fmt.Errorf("unknown access %d: want Local, ReadOnly or ReadWrite", a)
-	}
-	return nil
 }

@@ -12,12 +12,28 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/mem"
 )
 
+// newKey returns the key to a new region of 300 bytes.
+func newKey(t *testing.T, access hwio.Access) Key {
+	table := mem.NewTable(nil)
+	t.Cleanup(func() { require.NoError(t, table.Close()) })
+	r, err := table.Alloc(300, access)
+	require.NoError(t, err)
+	return (*Region)(r).Key()
+}
+
+func TestKeyOfVersion1StillOpens(t *testing.T) {
+	var k Key
+	require.NoError(t, k.UnmarshalText([]byte("AQIBLAEAAAAAAAABAgMEBQYHCAkKCwwNDg8Q")))
+	id := mem.KeyID{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}
+	assert.Equal(t, Key(mem.MakeKey(id, 300, hwio.ReadWrite, true)), k)
+}
+
 func TestKeyTravels(t *testing.T) {
-	table := newTable(t)
-	k := alloc(t, table, 300, hwio.ReadOnly).Key()
-	assert.NotEqual(t, k, alloc(t, table, 300, hwio.ReadOnly).Key())
+	k := newKey(t, hwio.ReadOnly)
+	assert.NotEqual(t, k, newKey(t, hwio.ReadOnly))
 
 	data, err := k.MarshalBinary()
 	require.NoError(t, err)
@@ -29,14 +45,6 @@ func TestKeyTravels(t *testing.T) {
 	assert.Equal(t, k, fromData)
 	assert.Equal(t, k, fromText)
 	assert.Equal(t, hwio.ReadOnly, fromText.Access())
-}
-
-func TestEditedKeyGainsNothing(t *testing.T) {
-	table := newTable(t)
-	k := register(t, table, make([]byte, 8), hwio.ReadOnly).Key()
-	k.length, k.access = 100, hwio.ReadWrite
-	assert.ErrorIs(t, try(table, k, 0, 8, hwio.ReadWrite), hwio.ErrAccess)
-	assert.ErrorIs(t, try(table, k, 0, 9, hwio.ReadOnly), hwio.ErrAccess)
 }
 
 func TestBadKeys(t *testing.T) {
@@ -53,7 +61,7 @@ func TestBadKeys(t *testing.T) {
 }
 
 func TestPrintedKeyHidesItsSecret(t *testing.T) {
-	k := alloc(t, newTable(t), 300, hwio.ReadWrite).Key()
+	k := newKey(t, hwio.ReadWrite)
 	const want = "key(300 bytes, read-write)"
 	for _, verb := range []string{"%v", "%+v", "%#v", "%s"} {
 		assert.Equal(t, want, fmt.Sprintf(verb, k))
@@ -64,7 +72,7 @@ func TestPrintedKeyHidesItsSecret(t *testing.T) {
 }
 
 func FuzzKey(f *testing.F) {
-	seed, err := Key{length: 5, access: hwio.ReadOnly, mappable: true}.MarshalBinary()
+	seed, err := Key(mem.MakeKey(mem.KeyID{1}, 5, hwio.ReadOnly, true)).MarshalBinary()
 	require.NoError(f, err)
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, data []byte) {

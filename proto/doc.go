@@ -1,4 +1,7 @@
-// Package proto is tagwire's protocol as pure logic, with no I/O, clock or
-// actor: frames, credit, matching, the cost model and stage planning. It
-// decides, and the endpoint and lane actors act.
+// Package proto has the terms of tagwire's protocol that programs use: the [Match]
+// of a receive, the [Scheme] that moves a message, and the [Table] that says which
+// scheme an endpoint chooses. Package tagwire has an alias for each.
+//
+// The logic behind them has no I/O, clock or actor. It is in internal/wire (frames
+// and credit), internal/queues (matching) and internal/cost (selection and planning).
 package proto

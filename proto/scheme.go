@@ -49,16 +49,3 @@ func ParseScheme(name string) (Scheme, error) {
 	}
 	return Auto, fmt.Errorf("unknown scheme %q: want one of %s", name, strings.Join(schemeNames[:], ", "))
 }
-
-// answersRTR reports whether s is a way for the sender to push the payload.
-func (s Scheme) answersRTR() bool { return s >= Put }
-
-// ForcedPut returns force if it has a receiver answer a message of size bytes
-// with an RTR, and otherwise Auto. It agrees with [Select] on where a forced
-// scheme applies.
-func ForcedPut(force Scheme, threshold, size int) Scheme {
-	if !force.answersRTR() || size < threshold || force == Staged && size > FragmentSize {
-		return Auto
-	}
-	return force
-}

@@ -5,13 +5,14 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/endpoint"
 	"github.com/tagwire/tagwire/internal/connect"
+	"github.com/tagwire/tagwire/internal/family"
+	"github.com/tagwire/tagwire/internal/turn"
 )
 
-// family is the worker's endpoints.
-type family struct {
+// children is the worker's endpoints.
+type children struct {
 	live    map[*endpoint.Endpoint]int // each one's serial number
 	born    int
 	ended   endpoint.Stats // the totals of those that are no longer live
@@ -42,38 +43,38 @@ func (m adopt) Undelivered() { m.result <- adopted{err: errClosed} }
 type workerActor Worker
 
 func (a *workerActor) Receive(ctx actor.Context) {
-	w, f := (*Worker)(a), &a.family
+	w, f := (*Worker)(a), &a.children
 	switch m := ctx.Message().(type) {
 	case adopt:
 		if f.closing {
 			m.Undelivered()
 			return
 		}
-		e, err := w.shared.Spawn(m.session)
+		e, err := w.family.Spawn(m.session)
 		if err == nil {
 			f.born++
 			f.live[e] = f.born
 		}
 		m.result <- adopted{e, err}
-	case endpoint.Ended:
+	case family.Ended[*endpoint.Endpoint, endpoint.Stats]:
 		delete(f.live, m.Endpoint)
 		addStats(&f.ended, m.Stats)
 		if f.closing {
-			f.results = append(f.results, w.shared.Result(m.Endpoint))
+			f.results = append(f.results, w.family.Result(m.Endpoint))
 		}
 	case census:
 		m.Undelivered()
 	case shutdown:
 		f.closing = true
 		for e := range f.live {
-			w.shared.BeginShutdown(e)
+			w.family.BeginShutdown(e)
 		}
 		w.ref.Stop()
 	case abort:
 		for e := range f.live {
-			w.shared.Abort(e, m.cause)
+			w.family.Abort(e, m.cause)
 		}
-	case *actors.Crashed:
+	case *turn.Crashed:
 		w.cfg.Logger.Error("worker crashed", "error", m.Err, "stack", m.Stack)
 		f.results = append(f.results, m.Err)
 		go w.Close() // Err reports the result
@@ -92,6 +93,6 @@ func (w *Worker) adopt(session *connect.Session) (*endpoint.Endpoint, error) {
 		session.Close()
 		return nil, r.err
 	}
-	w.shared.AwaitStart(r.endpoint)
+	w.family.AwaitStart(r.endpoint)
 	return r.endpoint, nil
 }

@@ -32,7 +32,7 @@ func (w *Worker) Shutdown(ctx context.Context) error {
 	end := &w.ending
 	end.begin.Do(func() {
 		w.listeners.closeAll()
-		w.shared.StopReceiving()
+		w.family.StopReceiving()
 		w.ref.Tell(shutdown{})
 	})
 
@@ -44,10 +44,10 @@ func (w *Worker) Shutdown(ctx context.Context) error {
 		<-end.stopped
 	}
 	w.pool.Group().Unsubscribe()
-	handlers := w.shared.AwaitHandlers(ctx, end.done)
+	handlers := w.family.AwaitHandlers(ctx, end.done)
 
 	end.finish.Do(func() {
-		w.shared.Close()
+		w.family.Close()
 		w.pool.Close()
 		end.result = errors.Join(end.result, handlers, w.memory.Close(), w.connector.Close(), w.stopMetrics())
 		close(end.done)

@@ -22,9 +22,6 @@ func Via(addrs ...string) DialOption {
 	return DialOption{func(o *connect.DialOptions) { o.Via = append(o.Via, addrs...) }}
 }
 
-// RejectedError is the error of a Dial that the listener turned down.
-type RejectedError = connect.RejectedError
-
 // Dial connects to the worker that listens at addr, which is "host:port" or
 // "unix:///path", over the best transports that both have. Every call makes a new
 // endpoint. It returns once the lanes are up, without waiting for Accept, and ctx
@@ -44,11 +41,11 @@ func (w *Worker) Dial(ctx context.Context, addr string, opts ...DialOption) (*en
 	if err != nil {
 		return nil, err
 	}
-	if err := w.shared.AwaitPeer(ctx, e); err != nil {
-		w.shared.BeginShutdown(e)
-		w.shared.Abort(e, err)
+	if err := w.family.AwaitPeer(ctx, e); err != nil {
+		w.family.BeginShutdown(e)
+		w.family.Abort(e, err)
 		return nil, err
 	}
-	w.shared.Accept(e)
+	w.family.Accept(e)
 	return e, nil
 }

@@ -20,7 +20,7 @@ type ListenOption struct{ apply func(*connect.ListenOptions) }
 
 // Admit has f decide who gets in. If f returns an error, the peer's Dial fails
 // with a RejectedError that has its text. Several calls of f may run at once.
-func Admit(f func(endpoint.Peer) error) ListenOption {
+func Admit(f func(hwio.Peer) error) ListenOption {
 	return ListenOption{func(o *connect.ListenOptions) { o.Admit = f }}
 }
 
@@ -80,7 +80,7 @@ func (l *Listener) enqueue(session *connect.Session) {
 	select {
 	case l.backlog <- e:
 	default: // concurrent handshakes took the last places
-		l.worker.shared.BeginClose(e)
+		l.worker.family.BeginClose(e)
 	}
 }
 
@@ -92,7 +92,7 @@ func (l *Listener) Accept(ctx context.Context) (*endpoint.Endpoint, error) {
 	}
 	select {
 	case e := <-l.backlog:
-		l.worker.shared.Accept(e)
+		l.worker.family.Accept(e)
 		return e, nil
 	case <-l.closed:
 	case <-ctx.Done():
@@ -128,7 +128,7 @@ func (l *Listener) stop() error {
 	for drained := false; !drained; {
 		select {
 		case e := <-l.backlog:
-			l.worker.shared.BeginClose(e)
+			l.worker.family.BeginClose(e)
 		default:
 			drained = true
 		}

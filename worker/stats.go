@@ -9,8 +9,8 @@ import (
 
 // census asks the worker's actor, even after its end, who it has and has had.
 type census struct {
-	family *family
-	result chan<- population
+	children *children
+	result   chan<- population
 }
 
 type population struct {
@@ -19,8 +19,8 @@ type population struct {
 }
 
 func (c census) Undelivered() {
-	p := population{live: maps.Clone(c.family.live)}
-	addStats(&p.ended, c.family.ended)
+	p := population{live: maps.Clone(c.children.live)}
+	addStats(&p.ended, c.children.ended)
 	c.result <- p
 }
 
@@ -33,7 +33,7 @@ func (w *Worker) Stats() endpoint.Stats {
 // survey is Stats, and also shows each live endpoint's serial number and share.
 func (w *Worker) survey(each func(e *endpoint.Endpoint, serial int, s endpoint.Stats)) endpoint.Stats {
 	result := make(chan population, 1)
-	w.ref.Tell(census{&w.family, result})
+	w.ref.Tell(census{&w.children, result})
 	p := <-result
 	total := p.ended
 	for e, serial := range p.live {
@@ -41,7 +41,7 @@ func (w *Worker) survey(each func(e *endpoint.Endpoint, serial int, s endpoint.S
 		each(e, serial, s)
 		addStats(&total, s)
 	}
-	total.UnexpectedBytes = w.shared.UnexpectedBytes()
+	total.UnexpectedBytes = w.family.UnexpectedBytes()
 	return total
 }
 

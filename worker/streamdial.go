@@ -39,7 +39,7 @@ func (w *Worker) DialStream(ctx context.Context, addr string) (net.Conn, error) 
 			return conn, err
 		}
 		w.dialled.drop(addr, d)
-		w.shared.CloseWhenDrained(d.endpoint)
+		w.family.CloseWhenDrained(d.endpoint)
 		if mine {
 			return nil, err
 		}

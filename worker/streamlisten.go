@@ -48,7 +48,7 @@ func (s *streamListener) Accept() (net.Conn, error) {
 		case conn := <-l.streams.accepted:
 			return conn, nil
 		case e := <-l.backlog:
-			l.worker.shared.Accept(e)
+			l.worker.family.Accept(e)
 			l.takeStreams(e)
 		case <-l.closed:
 		}
@@ -64,7 +64,7 @@ func (l *Listener) takeStreams(e *endpoint.Endpoint) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
-		l.worker.shared.BeginClose(e)
+		l.worker.family.BeginClose(e)
 		return
 	}
 	if p.open == nil {

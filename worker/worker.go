@@ -8,11 +8,13 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/endpoint"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/internal/connect"
+	"github.com/tagwire/tagwire/internal/family"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/turn"
 	"github.com/tagwire/tagwire/memh"
 )
 
@@ -25,17 +27,17 @@ type Worker struct {
 	// These never change.
 	cfg       *config.Config
 	connector *connect.Connector
-	pool      *actors.Pool
-	ref       *actors.Ref
-	memory    *memh.Table
-	shared    *endpoint.Worker
+	pool      *turn.Pool
+	ref       *turn.Ref
+	memory    *mem.Table
+	family    family.Family[*endpoint.Endpoint, endpoint.Receiver, endpoint.Handler]
 
 	metrics metric.Registration // nil without a meter provider
 
 	listeners listeners
 	dialled   sharedDials
 	ending    ending
-	family    family // the worker's turn owns this
+	children  children // the worker's turn owns this
 }
 
 // receiver lets Worker embed a Receiver without exporting a field.
@@ -50,7 +52,7 @@ func New(cfg *config.Config) (*Worker, error) {
 		return nil, err
 	}
 	w := &Worker{cfg: cfg, connector: connector}
-	w.pool, err = actors.NewPool(actors.PoolOptions{Name: cfg.Name, CQs: cfg.CQs, Dedicated: cfg.Dedicated})
+	w.pool, err = turn.NewPool(turn.PoolOptions{Name: cfg.Name, CQs: cfg.CQs, Dedicated: cfg.Dedicated})
 	if err == nil {
 		if w.ref, err = w.pool.Shared(); err != nil {
 			w.pool.Close()
@@ -60,10 +62,10 @@ func New(cfg *config.Config) (*Worker, error) {
 		_ = connector.Close() // err is the one to report
 		return nil, fmt.Errorf("tagwire: %w", err)
 	}
-	w.memory = memh.NewTable(connector.Domains())
-	w.shared = endpoint.NewWorker(cfg, w.pool, w.ref, w.memory)
-	w.receiver = w.shared.Receiver()
-	w.family.live = make(map[*endpoint.Endpoint]int)
+	w.memory = mem.NewTable(connector.Domains())
+	w.family = endpoint.NewFamily(cfg, w.pool, w.ref, w.memory)
+	w.receiver = w.family.Receiver()
+	w.children.live = make(map[*endpoint.Endpoint]int)
 	w.ending.stopped, w.ending.done = make(chan struct{}), make(chan struct{})
 	w.ref.Spawn(nil, (*workerActor)(w))
 	if err := w.startMetrics(); err != nil {
@@ -73,11 +75,8 @@ func New(cfg *config.Config) (*Worker, error) {
 	return w, nil
 }
 
-// ID identifies a worker. It is random, so a process that restarts has another.
-type ID = connect.ID
-
 // ID returns the identity that peers see.
-func (w *Worker) ID() ID { return w.connector.Identity() }
+func (w *Worker) ID() hwio.ID { return w.connector.Identity() }
 
 // Name returns the name that peers see.
 func (w *Worker) Name() string { return w.cfg.Name }
@@ -85,11 +84,13 @@ func (w *Worker) Name() string { return w.cfg.Name }
 // Alloc returns a region of n zero bytes that peers on this host can map. A send
 // from any part of it takes one fast copy. Access is what its key grants.
 func (w *Worker) Alloc(n int, access hwio.Access) (*memh.Region, error) {
-	return w.memory.Alloc(n, access)
+	r, err := w.memory.Alloc(n, access)
+	return (*memh.Region)(r), err
 }
 
 // Register makes a region of buf, which may be memory of any kind, and borrows
 // it until the region is closed. Access is what its key grants.
 func (w *Worker) Register(buf []byte, access hwio.Access) (*memh.Region, error) {
-	return w.memory.Register(buf, access)
+	r, err := w.memory.Register(buf, access)
+	return (*memh.Region)(r), err
 }

@@ -35,7 +35,7 @@ func (o *opening) choose() error {
 		if reason == "" {
 			chosen = name
 		} else {
-			s.Refused = append(s.Refused, Refusal{name, reason})
+			s.Refused = append(s.Refused, hwio.Refusal{Transport: name, Reason: reason})
 		}
 	}
 	if chosen != "" {
@@ -102,7 +102,7 @@ func (o *opening) connectTransport(name string) (refusal string, err error) {
 	}
 	s.Peer.Local = s.Peer.Local || t.attrs.Local
 	if neighbour, ok := s.Conns[0].(hwio.Neighbour); ok {
-		s.Peer.setCredentials(neighbour.Credentials())
+		s.setCredentials(neighbour.Credentials())
 	}
 	return "", nil
 }

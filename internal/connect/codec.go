@@ -2,14 +2,13 @@ package connect
 
 import (
 	"encoding/binary"
-	"strings"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/tagwire/tagwire/internal/printable"
 )
 
-// appendText appends a length of two bytes and as much of text as fits maxText.
+// appendText appends a length of two bytes and as much of text as fits printable.MaxLen.
 func appendText(b []byte, text string) []byte {
-	text = printable(text)
+	text = printable.Of(text)
 	return append(binary.BigEndian.AppendUint16(b, uint16(len(text))), text...)
 }
 
@@ -18,21 +17,6 @@ func appendBool(b []byte, v bool) []byte {
 		return append(b, 1)
 	}
 	return append(b, 0)
-}
-
-// printable makes text fit for a terminal or a log, and cuts it to maxText.
-func printable(text string) string {
-	var clean strings.Builder
-	for _, r := range text {
-		if r == utf8.RuneError || !unicode.IsPrint(r) {
-			r = '?'
-		}
-		if clean.Len()+utf8.RuneLen(r) > maxText {
-			break
-		}
-		clean.WriteRune(r)
-	}
-	return clean.String()
 }
 
 // decoder reads the fields of a message. Once one is bad, end reports it.
@@ -61,9 +45,9 @@ func (d *decoder) number(size int, limit uint64) uint64 {
 func (d *decoder) bool() bool { return d.number(1, 1) == 1 }
 
 func (d *decoder) text() string {
-	field := make([]byte, d.number(2, maxText))
+	field := make([]byte, d.number(2, printable.MaxLen))
 	d.fill(field)
-	return printable(string(field))
+	return printable.Of(string(field))
 }
 
 func (d *decoder) end(k kind) error {

@@ -17,7 +17,7 @@ import (
 // goroutine.
 type Connector struct {
 	cfg        *config.Config
-	id         ID
+	id         hwio.ID
 	tls        *tls.Config   // nil without TLS
 	timeout    time.Duration // of one handshake
 	transports []transport   // in order of preference
@@ -37,7 +37,7 @@ type Connector struct {
 func New(cfg *config.Config) (*Connector, error) {
 	c := &Connector{
 		cfg:     cfg,
-		id:      ID(newNonce()),
+		id:      hwio.ID(newNonce()),
 		tls:     strictTLS(cfg.TLS),
 		timeout: max(minHandshakeTimeout, cfg.PeerTimeout),
 	}
@@ -62,7 +62,7 @@ func New(cfg *config.Config) (*Connector, error) {
 }
 
 // Identity returns the worker's identity.
-func (c *Connector) Identity() ID { return c.id }
+func (c *Connector) Identity() hwio.ID { return c.id }
 
 // Close ends dials and listeners, joins their goroutines and closes the
 // transports. The caller must have closed every Conn that it was given.

@@ -184,7 +184,7 @@ func TestFailoverIsAgreed(t *testing.T) {
 }
 
 func TestPeerStringIsSafe(t *testing.T) {
-	assert.Equal(t, "00000000", Peer{}.String())
-	p := Peer{Name: "a\n\x1b[2J", ID: ID{0xab, 0xcd}, Addr: unixAddr("/run/\n")}
+	assert.Equal(t, "00000000", hwio.Peer{}.String())
+	p := hwio.Peer{Name: "a\n\x1b[2J", ID: hwio.ID{0xab, 0xcd}, Addr: unixAddr("/run/\n")}
 	assert.Equal(t, `"a\n\x1b[2J" abcd0000 at unix:///run/?`, p.String())
 }

@@ -17,15 +17,6 @@ var (
 	errEvicted = errors.New("dropped to make room for newer handshakes")
 )
 
-// RejectedError is the error of a dial that the listener turned down.
-type RejectedError struct {
-	// Reason is the listener's own text, cut to 500 bytes of printable characters.
-	Reason string
-}
-
-// Error quotes the reason.
-func (e *RejectedError) Error() string { return fmt.Sprintf("rejected by the listener: %q", e.Reason) }
-
 // denialCode tells the dialler what kind of failure a denial is.
 type denialCode uint8
 
@@ -48,9 +39,9 @@ func (d *denial) Error() string { return d.reason }
 func (d *denial) received() error {
 	switch d.code {
 	case deniedRejected:
-		return &RejectedError{d.reason}
+		return &hwio.RejectedError{Reason: d.reason}
 	case deniedBusy:
-		return transientError{&RejectedError{d.reason}}
+		return transientError{&hwio.RejectedError{Reason: d.reason}}
 	case deniedGone:
 		return ErrGone
 	default:

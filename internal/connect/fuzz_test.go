@@ -21,7 +21,7 @@ type message interface {
 
 func sampleHello() *hello {
 	return &hello{
-		id: ID{1}, key: [32]byte{9}, failover: time.Second, lanes: 2, routes: 1, name: "näme",
+		id: hwio.ID{1}, key: [32]byte{9}, failover: time.Second, lanes: 2, routes: 1, name: "näme",
 		offers: []offer{{"shm", ""}, {"rc", "no device"}, {tcpName, ""}},
 	}
 }
@@ -32,7 +32,7 @@ func sampleMessages() []message {
 		&outcome{failed: true, reason: "port down"},
 		&denial{deniedBusy, "full"},
 		&join{session: digest{1}, nonce: nonce{2}, lane: 7, resume: true},
-		&challenge{ID{1}, nonce{2}, digest{3}},
+		&challenge{hwio.ID{1}, nonce{2}, digest{3}},
 	}
 }
 

@@ -27,6 +27,4 @@ const (
 	maxBody = 32 << 10
 	// maxOffers bounds the transports in a hello. The least preferred are left out.
 	maxOffers = 32
-	// maxText bounds a name or a reason, in bytes. A longer one is cut.
-	maxText = 500
 )

@@ -18,7 +18,7 @@ type ListenOptions struct {
 	// Admit, if not nil, decides who gets in. The dialler sees the text of its
 	// error as a RejectedError. Several calls may run at once, and Close does not
 	// wait for them.
-	Admit func(Peer) error
+	Admit func(hwio.Peer) error
 	// Backlog, if not nil, returns false while the accept queue is full. If it
 	// returns true, no other session is accepted before the one that asked.
 	Backlog func() bool

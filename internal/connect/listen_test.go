@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/printable"
 )
 
 const preamble = magic + string(rune(version))
@@ -104,15 +105,15 @@ func TestSessionsAreAcceptedInTheOrderDialled(t *testing.T) {
 func TestRejectionReachesTheDialler(t *testing.T) {
 	register(t, &fake{name: "plain"})
 	for _, only := range []setting{transports(tcpName), transports("plain")} {
-		for reason, admit := range map[string]func(Peer) error{
-			"not on?the list":            func(Peer) error { return errors.New("not on\nthe list") },
-			strings.Repeat("x", maxText): func(Peer) error { return errors.New(strings.Repeat("x", 1<<20)) },
-			"the admission check failed": func(p Peer) error { return p.Certificates[0].VerifyHostname("a") },
+		for reason, admit := range map[string]func(hwio.Peer) error{
+			"not on?the list":                     func(hwio.Peer) error { return errors.New("not on\nthe list") },
+			strings.Repeat("x", printable.MaxLen): func(hwio.Peer) error { return errors.New(strings.Repeat("x", 1<<20)) },
+			"the admission check failed":          func(p hwio.Peer) error { return p.Certificates[0].VerifyHostname("a") },
 		} {
 			server := newWorker(t, only)
 			addr := server.listenWith(anyPort, ListenOptions{Admit: admit})
 			err := await(t, newWorker(t, only, lanes(2)).startDial(t.Context(), addr, DialOptions{Wait: true}))
-			var rejected *RejectedError
+			var rejected *hwio.RejectedError
 			require.ErrorAs(t, err, &rejected)
 			assert.Equal(t, reason, rejected.Reason)
 			assert.Empty(t, server.accepted)
@@ -124,7 +125,7 @@ func TestFullBacklogRefusesUnlessTheDialWaits(t *testing.T) {
 	var asked atomic.Int32
 	server, client := newWorker(t), newWorker(t)
 	addr := server.listenWith(anyPort, ListenOptions{Backlog: func() bool { return asked.Add(1) > 3 }})
-	var rejected *RejectedError
+	var rejected *hwio.RejectedError
 	require.ErrorAs(t, client.failDial(addr), &rejected)
 	assert.Equal(t, "the accept queue is full", rejected.Reason)
 	assert.NoError(t, await(t, client.startDial(t.Context(), addr, DialOptions{Wait: true})))

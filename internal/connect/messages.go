@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/config"
 )
 
@@ -44,7 +45,7 @@ func (k kind) String() string {
 //
 //	id(16) key(32) failover(8) lanes(1) routes(1) name(text) count(1) offers
 type hello struct {
-	id       ID
+	id       hwio.ID
 	key      [32]byte // X25519, fresh for each session
 	failover time.Duration
 	lanes    int // 0 leaves it to the other side
@@ -146,7 +147,7 @@ func (j *join) decode(body []byte) error {
 
 // challenge answers a join: id(16) nonce(16) proof(32).
 type challenge struct {
-	id    ID
+	id    hwio.ID
 	nonce nonce
 	proof digest
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net"
+
+	"github.com/tagwire/tagwire/hwio"
 )
 
 // opening is one side's state while a session opens.
@@ -36,7 +38,7 @@ func (c *Connector) newOpening(ch *channel, addr net.Addr) (*opening, error) {
 			name:     c.cfg.Name,
 			offers:   c.offers(ch.dialler),
 		},
-		session: &Session{Dialled: ch.dialler, Local: ch.socket.LocalAddr(), Peer: Peer{Addr: addr, UID: -1}},
+		session: &Session{Dialled: ch.dialler, Local: ch.socket.LocalAddr(), Peer: hwio.Peer{Addr: addr, UID: -1}},
 	}
 	o.dialler, o.listener = &o.peer, &o.own
 	if ch.dialler {
@@ -56,7 +58,7 @@ func (o *opening) meet(body []byte) (err error) {
 		s.Peer.Certificates = o.ch.tls.ConnectionState().PeerCertificates
 	}
 	if socket, ok := o.ch.socket.(*net.UnixConn); ok {
-		s.Peer.setCredentials(credentials(socket))
+		s.setCredentials(credentials(socket))
 	}
 
 	if (o.own.failover > 0) != (o.peer.failover > 0) {

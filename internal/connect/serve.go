@@ -102,7 +102,7 @@ func (l *Listener) complete(o *opening) error {
 
 // admit asks the user. A check that hangs keeps its handshake's place, which
 // bounds their number, but cannot hold up Close.
-func (l *Listener) admit(peer Peer) error {
+func (l *Listener) admit(peer hwio.Peer) error {
 	if l.opts.Admit == nil {
 		return nil
 	}
@@ -118,7 +118,7 @@ func (l *Listener) admit(peer Peer) error {
 
 // check runs the user's function. A peer that makes it panic, by having no
 // certificate for instance, is rejected and takes nothing else down.
-func (l *Listener) check(peer Peer) (verdict error) {
+func (l *Listener) check(peer hwio.Peer) (verdict error) {
 	defer func() {
 		if r := recover(); r != nil {
 			l.c.cfg.Logger.Error("admission check panicked", "peer", peer.String(), "panic", r)

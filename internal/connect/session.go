@@ -12,13 +12,13 @@ import (
 // Session is the result of a handshake. Whoever receives it owns its Conns. Its
 // methods are safe from any goroutine.
 type Session struct {
-	Peer  Peer
+	Peer  hwio.Peer
 	Local net.Addr    // this end of the handshake's socket
 	Conns []hwio.Conn // lane 0 first
 	// Readers is the number of further lanes that have no connection, and only
 	// read what the peer lends through Conns[0]. The peer's may differ.
 	Readers int
-	Refused []Refusal
+	Refused []hwio.Refusal
 	Dialled bool
 	// FailoverWindow is the smaller of the two sides' windows, or 0 for none.
 	FailoverWindow time.Duration
@@ -39,8 +39,9 @@ type Session struct {
 	}
 }
 
-// Refusal is a transport that a session does not use, and why.
-type Refusal struct{ Transport, Reason string }
+func (s *Session) setCredentials(c hwio.Credentials) {
+	s.Peer.Local, s.Peer.UID, s.Peer.PID = true, c.UID, c.PID
+}
 
 // Close closes the Conns of a session that nobody took, and forgets it.
 func (s *Session) Close() {

@@ -42,11 +42,11 @@ func TestSharedMemoryIsChosenAndAdmitSeesCredentials(t *testing.T) {
 				{unixScheme + socketPath(t), "shm", transports()},
 				{unixScheme + socketPath(t), tcpName, transports(tcpName)},
 			} {
-				w, seen := newWorker(t, c.allowed, secure), make(chan Peer, 1)
-				dialled := w.dial(w.listenWith(c.addr, ListenOptions{Admit: func(p Peer) error { seen <- p; return nil }}))
+				w, seen := newWorker(t, c.allowed, secure), make(chan hwio.Peer, 1)
+				dialled := w.dial(w.listenWith(c.addr, ListenOptions{Admit: func(p hwio.Peer) error { seen <- p; return nil }}))
 				accepted := w.accept()
 				assert.Equal(t, c.want, transportOf(dialled), dialled.Refused)
-				for _, p := range []Peer{<-seen, dialled.Peer, accepted.Peer} {
+				for _, p := range []hwio.Peer{<-seen, dialled.Peer, accepted.Peer} {
 					assert.True(t, p.Local)
 					assert.Equal(t, [2]int{os.Geteuid(), os.Getpid()}, [2]int{p.UID, p.PID})
 				}

@@ -10,6 +10,7 @@ import (
 	"github.com/tagwire/tagwire/hwio"
 	_ "github.com/tagwire/tagwire/hwio/shm" // registers itself
 	"github.com/tagwire/tagwire/internal/config"
+	"github.com/tagwire/tagwire/internal/printable"
 )
 
 // tcpName is the transport that is not in the registry: its first lane is the
@@ -68,7 +69,7 @@ func (c *Connector) Domains() []hwio.Domain {
 func (c *Connector) offers(dialler bool) []offer {
 	var all []offer
 	for _, t := range c.transports[:min(len(c.transports), maxOffers)] {
-		o := offer{name: printable(t.name)}
+		o := offer{name: printable.Of(t.name)}
 		if t.err != nil {
 			o.obstacle = reasonOf(t.err)
 		} else if dialler && t.attrs.Rank < 0 && len(c.cfg.Transports) == 0 {
@@ -80,7 +81,7 @@ func (c *Connector) offers(dialler bool) []offer {
 }
 
 // reasonOf is never empty, since an empty reason means that there is none.
-func reasonOf(err error) string { return cmp.Or(printable(err.Error()), "failed") }
+func reasonOf(err error) string { return cmp.Or(printable.Of(err.Error()), "failed") }
 
 // openTransports returns what it opened even with an error.
 func openTransports(cfg *config.Config) ([]transport, error) {

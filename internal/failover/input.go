@@ -2,7 +2,7 @@ package failover
 
 import (
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // input is the receiving half of a journal.
@@ -127,7 +127,7 @@ func (j *Journal) control(h hwio.Header, payload []byte) (more bool) {
 		j.onClosed()
 		return false
 	case j.observer == nil:
-		err = proto.Violation("frame of kind %d on a lane without failover", h.Kind)
+		err = wire.Violation("frame of kind %d on a lane without failover", h.Kind)
 	case h.Kind == kindTX:
 		err = j.onTX(payload)
 	case h.Kind == kindRX:
@@ -138,9 +138,9 @@ func (j *Journal) control(h hwio.Header, payload []byte) (more bool) {
 		}
 	case h.Kind == kindSwitch:
 		j.in.opening = new(h)
-		return false // the rest is read through the wire
+		return false // the rest is read through the trunk
 	default:
-		err = proto.Violation("unknown frame of kind %d", h.Kind)
+		err = wire.Violation("unknown frame of kind %d", h.Kind)
 	}
 	j.refuse(err)
 	return err == nil

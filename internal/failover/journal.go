@@ -27,7 +27,7 @@ type Journal struct {
 	plain      plainCarrier  // the first carrier, if it is one, until it is shared or closed
 	last       hwio.Lingerer // the carrier at Close, if it may linger
 	generation uint64        // of the carrier; the first is 0
-	wire       *wire         // set once the carrier is shared with other lanes
+	trunk      *trunk        // set once the carrier is shared with other lanes
 	fault      error         // why the carrier must be given up, once it has been read
 	err        error         // why the lane is over
 	closed     bool
@@ -156,7 +156,7 @@ func (j *Journal) closeCarrier() (err error) {
 	if j.carrier != nil {
 		err = j.carrier.Close()
 	}
-	j.carrier, j.plain, j.wire, j.fault = nil, nil, nil, nil
+	j.carrier, j.plain, j.trunk, j.fault = nil, nil, nil, nil
 	j.out.reset()
 	j.in.open, j.in.refused, j.in.partial = false, false, partial{}
 	j.device.lose()

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/connect"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/turn"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // deathPoll is how often, during an outage, to look for a local peer's process.
@@ -33,7 +33,7 @@ type Host interface {
 type Manager struct {
 	// These never change.
 	host        Host
-	ref         *actors.Ref
+	ref         *turn.Ref
 	session     *connect.Session
 	log         *slog.Logger
 	checkPeriod time.Duration
@@ -86,7 +86,7 @@ func (n Note) Open() { n() }
 func (n Note) Undelivered() { n() }
 
 // NewManager takes over the session's connections. The endpoint's actor is at ref.
-func NewManager(host Host, ref *actors.Ref, session *connect.Session, peerTimeout time.Duration, log *slog.Logger) *Manager {
+func NewManager(host Host, ref *turn.Ref, session *connect.Session, peerTimeout time.Duration, log *slog.Logger) *Manager {
 	m := &Manager{
 		host: host, ref: ref, session: session, log: log, lanes: make([]laneState, len(session.Conns)),
 		checkPeriod: min(max(peerTimeout/checksPerTimeout, minCheckPeriod), maxCheckPeriod),
@@ -141,7 +141,7 @@ func (m *Manager) adopt(lane int, carrier hwio.Conn, r route) {
 	if m.stopped || lane >= len(m.lanes) {
 		_ = carrier.Close() // nothing was sent on it
 		if !m.stopped {
-			m.host.Lose(proto.Violation("lane %d of %d was resumed", lane, len(m.lanes)))
+			m.host.Lose(wire.Violation("lane %d of %d was resumed", lane, len(m.lanes)))
 		}
 		return
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // dueBatch bounds how many of the journal's own frames go in one Post.
@@ -153,7 +153,7 @@ func (j *Journal) push() {
 func (j *Journal) onAck(n uint64) error {
 	o := &j.out
 	if n < o.acked || n > o.backlog.count {
-		return proto.Violation("%d frames acknowledged, after %d, of %d sent", n, o.acked, o.backlog.count)
+		return wire.Violation("%d frames acknowledged, after %d, of %d sent", n, o.acked, o.backlog.count)
 	}
 	o.acked = n
 	if !o.replaying {

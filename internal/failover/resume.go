@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // resume takes over a new carrier, in place of any other, and starts the
@@ -33,7 +33,7 @@ func (j *Journal) resume(carrier hwio.Conn, generation uint64) {
 
 func (j *Journal) onTX(token []byte) error {
 	if j.in.open {
-		return proto.Violation("a TX token on a lane that is open")
+		return wire.Violation("a TX token on a lane that is open")
 	}
 	report := hwio.Report{TXToken: token}
 	if err := hwio.Query(j, hwio.FieldRXToken, &report); err != nil {
@@ -50,7 +50,7 @@ func (j *Journal) onRX(token []byte) error {
 	case j.fault != nil:
 		return nil
 	case o.open || !j.in.open:
-		return proto.Violation("an RX token out of turn")
+		return wire.Violation("an RX token out of turn")
 	}
 	before := len(o.due)
 	if err := hwio.Purge(j, token, j.queue); err != nil {
@@ -73,21 +73,21 @@ func tokenFault(err error) error {
 
 // share makes the journal's own connection able to carry other lanes. It returns
 // nil if there is none.
-func (j *Journal) share() *wire {
+func (j *Journal) share() *trunk {
 	if _, borrowed := j.carrier.(*tunnel); j.carrier == nil || borrowed {
 		return nil
 	}
-	if j.wire == nil {
-		j.wire = newWire(j)
-		j.carrier, j.plain = j.wire, nil
+	if j.trunk == nil {
+		j.trunk = newTrunk(j)
+		j.carrier, j.plain = j.trunk, nil
 	}
-	return j.wire
+	return j.trunk
 }
 
 // onSwitch handles the frame with which the dialler starts to share a connection.
 func (j *Journal) onSwitch(h hwio.Header) error {
-	if j.identity.dialler || j.wire != nil || j.share() == nil {
-		return proto.Violation("a tunnel where there can be none")
+	if j.identity.dialler || j.trunk != nil || j.share() == nil {
+		return wire.Violation("a tunnel where there can be none")
 	}
-	return j.wire.switchTo(h)
+	return j.trunk.switchTo(h)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 const (
@@ -14,15 +14,15 @@ const (
 	maxInbox = 1 << 20
 	// maxUnused bounds the tunnels that a peer has opened and the endpoint has yet
 	// to take. Past it, the peer has broken the protocol.
-	maxUnused = 4 * proto.MaxLanes
+	maxUnused = 4 * wire.MaxLanes
 )
 
 var errReplaced = errors.New("the peer replaced its tunnel")
 
-// tunnel carries a lane over another lane's wire, whose lock guards it.
+// tunnel carries a lane over another lane's trunk, whose lock guards it.
 type tunnel struct {
 	sender
-	wire *wire
+	trunk *trunk
 
 	used    bool   // attached or closed
 	inbox   []byte // records that the host has read
@@ -34,27 +34,27 @@ type tunnel struct {
 }
 
 // open starts a tunnel for a lane. Only the dialler does.
-func (w *wire) open(lane int) *tunnel {
+func (w *trunk) open(lane int) *tunnel {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.add(hwio.Header{Kind: kindSwitch, Code: uint16(lane), A: w.number + 1})
 }
 
-func (w *wire) add(marker hwio.Header) *tunnel {
+func (w *trunk) add(marker hwio.Header) *tunnel {
 	w.tunnels = slices.DeleteFunc(w.tunnels, func(old *tunnel) bool {
 		if old.marker.Code == marker.Code {
 			old.end(errReplaced)
 		}
 		return old.marker.Code == marker.Code
 	})
-	t := &tunnel{sender: sender{marker: marker}, wire: w}
+	t := &tunnel{sender: sender{marker: marker}, trunk: w}
 	w.tunnels, w.number = append(w.tunnels, t), marker.A
 	w.unused++
 	return t
 }
 
 // switchTo handles a kindSwitch. At the listener, a new number opens a tunnel.
-func (w *wire) switchTo(h hwio.Header) error {
+func (w *trunk) switchTo(h hwio.Header) error {
 	opened, err := w.route(hwio.Header{Kind: kindSwitch, Code: h.Code, A: h.A})
 	if opened != nil {
 		w.observer.tunnelled(int(h.Code), opened)
@@ -62,7 +62,7 @@ func (w *wire) switchTo(h hwio.Header) error {
 	return err
 }
 
-func (w *wire) route(marker hwio.Header) (opened *tunnel, err error) {
+func (w *trunk) route(marker hwio.Header) (opened *tunnel, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.toHost, w.reading = marker.A == 0, nil
@@ -73,8 +73,8 @@ func (w *wire) route(marker hwio.Header) (opened *tunnel, err error) {
 		if w.tunnels[i].marker == marker {
 			w.reading = w.tunnels[i]
 		}
-	case w.dialler || int(marker.Code) == w.lane || marker.Code >= proto.MaxLanes || w.unused >= maxUnused:
-		return nil, proto.Violation("tunnel %d for lane %d cannot be opened", marker.A, marker.Code)
+	case w.dialler || int(marker.Code) == w.lane || marker.Code >= wire.MaxLanes || w.unused >= maxUnused:
+		return nil, wire.Violation("tunnel %d for lane %d cannot be opened", marker.A, marker.Code)
 	default:
 		opened = w.add(marker)
 		w.reading = opened
@@ -82,7 +82,7 @@ func (w *wire) route(marker hwio.Header) (opened *tunnel, err error) {
 	return opened, nil
 }
 
-func (w *wire) congested() bool {
+func (w *trunk) congested() bool {
 	return slices.ContainsFunc(w.tunnels, func(t *tunnel) bool { return len(t.inbox) > maxInbox })
 }
 
@@ -104,7 +104,7 @@ func (t *tunnel) put(h *hwio.Header, payload []byte) (more bool) {
 func (t *tunnel) end(err error) {
 	if t.err == nil {
 		t.err = err
-		t.wire.abandon(&t.sender)
+		t.trunk.abandon(&t.sender)
 		t.ring()
 	}
 }
@@ -112,34 +112,34 @@ func (t *tunnel) end(err error) {
 func (t *tunnel) use(bell *hwio.Bell) {
 	if t.bell = bell; !t.used {
 		t.used = true
-		t.wire.unused--
+		t.trunk.unused--
 	}
 }
 
-func (t *tunnel) Caps() hwio.Caps { return t.wire.Caps() }
+func (t *tunnel) Caps() hwio.Caps { return t.trunk.Caps() }
 
 func (t *tunnel) Attach(bell *hwio.Bell) error {
-	t.wire.mu.Lock()
-	defer t.wire.mu.Unlock()
+	t.trunk.mu.Lock()
+	defer t.trunk.mu.Unlock()
 	t.use(bell)
 	return nil
 }
 
 func (t *tunnel) Post(frames []hwio.Frame) (int, error) {
-	t.wire.mu.Lock()
-	defer t.wire.mu.Unlock()
+	t.trunk.mu.Lock()
+	defer t.trunk.mu.Unlock()
 	if t.err != nil {
 		return 0, t.err
 	}
-	// The host reads to the end of a failed wire, and then ends its tunnels.
-	taken, _ := t.wire.post(&t.sender, frames)
+	// The host reads to the end of a failed trunk, and then ends its tunnels.
+	taken, _ := t.trunk.post(&t.sender, frames)
 	return taken, nil
 }
 
 func (t *tunnel) Abandon() {
-	t.wire.mu.Lock()
-	defer t.wire.mu.Unlock()
-	t.wire.abandon(&t.sender)
+	t.trunk.mu.Lock()
+	defer t.trunk.mu.Unlock()
+	t.trunk.abandon(&t.sender)
 }
 
 func (t *tunnel) Poll(sink hwio.Sink) (moved bool, err error) {
@@ -157,17 +157,17 @@ func (t *tunnel) Poll(sink hwio.Sink) (moved bool, err error) {
 }
 
 func (t *tunnel) refill() error {
-	t.wire.mu.Lock()
-	defer t.wire.mu.Unlock()
+	t.trunk.mu.Lock()
+	defer t.trunk.mu.Unlock()
 	if len(t.inbox) > maxInbox {
-		t.wire.host.ring()
+		t.trunk.host.ring()
 	}
 	t.taken, t.unread, t.inbox, t.waiting = t.inbox, t.inbox, t.taken[:0], false
 	return t.err
 }
 
 func (t *tunnel) Arm(interest hwio.Interest) bool {
-	w := t.wire
+	w := t.trunk
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	t.waiting = true
@@ -177,18 +177,18 @@ func (t *tunnel) Arm(interest hwio.Interest) bool {
 }
 
 func (t *tunnel) Trim() {
-	t.wire.mu.Lock()
-	defer t.wire.mu.Unlock()
+	t.trunk.mu.Lock()
+	defer t.trunk.mu.Unlock()
 	if len(t.unread) == 0 && len(t.inbox) == 0 {
 		t.inbox, t.taken, t.unread = nil, nil, nil
 	}
 }
 
 func (t *tunnel) Close() error {
-	t.wire.mu.Lock()
-	defer t.wire.mu.Unlock()
+	t.trunk.mu.Lock()
+	defer t.trunk.mu.Unlock()
 	if len(t.inbox) > maxInbox {
-		t.wire.host.ring()
+		t.trunk.host.ring()
 	}
 	t.use(nil)
 	t.end(hwio.ErrClosed)

@@ -69,3 +69,12 @@ func (q *Queue[T]) Remove(l *Link[T]) bool {
 	q.len--
 	return true
 }
+
+// Items copies q, for a loop that may change it.
+func (q *Queue[T]) Items() []T {
+	list := make([]T, 0, q.Len())
+	for link := q.Front(); link != nil; link = link.Next() {
+		list = append(list, link.Item)
+	}
+	return list
+}

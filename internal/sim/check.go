@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/tagwire/tagwire/endpoint"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/family"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // checkAtRest runs when nothing can move. Whatever is still pending must be
@@ -84,7 +84,7 @@ func (n *node) checkBudget() {
 		held := 0
 		for _, m := range s.peer.sent {
 			if m.arrived && m.taker == nil && !s.closed {
-				held += proto.CreditFor(len(m.payload))
+				held += wire.CreditFor(len(m.payload))
 			}
 		}
 		if total += held; held > n.cfg.UnexpectedPerPeer || total > n.cfg.UnexpectedTotal {
@@ -149,7 +149,7 @@ func (n *node) audit() {
 	if len(n.inboxes) > 0 {
 		w.failf("an Inbox on %s never ended", n.name)
 	}
-	if left := n.shared.Holdings(); left != (endpoint.Holdings{}) {
+	if left := n.shared.Holdings(); left != (family.Holdings{}) {
 		w.failf("node %s has closed, and still holds %+v", n.name, left)
 	}
 	if w.violation == nil {

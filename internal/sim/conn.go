@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // conn is one end of a lane. It takes every liberty that hwio.Conn allows, and
@@ -21,7 +21,7 @@ type conn struct {
 	bandwidth float64
 	pace      int // of the network, for what this end sends
 
-	out     wire
+	out     pipe
 	refused *hwio.Frame // what the next Post must start with; only its length is kept of the payload
 	delayed bool        // nothing that it sends moves for now
 	cut     bool        // nor ever again
@@ -122,7 +122,7 @@ func (c *conn) Poll(sink hwio.Sink) (moved bool, err error) {
 }
 
 // readFrame reads what has arrived of the first frame.
-func (c *conn) readFrame(in *wire, sink hwio.Sink) (more bool) {
+func (c *conn) readFrame(in *pipe, sink hwio.Sink) (more bool) {
 	f := in.frames[0]
 	for f.abandoned && f.end == in.read { // it was cut short after its last byte was read
 		in.frames = in.frames[1:]
@@ -136,7 +136,7 @@ func (c *conn) readFrame(in *wire, sink hwio.Sink) (more bool) {
 	if f.abandoned || c.readInPlace(f, in.read, sink) || !whole {
 		return true
 	}
-	if f.Header.Kind == proto.KindEager || f.Header.Kind == proto.KindData {
+	if f.Header.Kind == wire.KindEager || f.Header.Kind == wire.KindData {
 		c.spoil(f, in, sink)
 	}
 	return f.abandoned || c.deliver(f.Frame, sink)
@@ -163,7 +163,7 @@ func (c *conn) readInPlace(f *frame, upTo int, sink hwio.Sink) bool {
 
 func (c *conn) deliver(f hwio.Frame, sink hwio.Sink) (more bool) {
 	c.noteFrame("deliver ", f.Header, len(f.Payload))
-	if f.Header.Kind == proto.KindEager && proto.Space(f.Header.Code) == proto.Tags && c.lane == 0 { // elsewhere it is in a tunnel
+	if f.Header.Kind == wire.KindEager && wire.Space(f.Header.Code) == wire.Tags && c.lane == 0 { // elsewhere it is in a tunnel
 		c.world.messageOf(f.Header.A).arrived = true
 	}
 	more = sink.Deliver(f.Header, f.Payload)
@@ -172,7 +172,7 @@ func (c *conn) deliver(f hwio.Frame, sink hwio.Sink) (more bool) {
 }
 
 // spoil applies the run's flaw, now and then, to a frame that is to be delivered.
-func (c *conn) spoil(f *frame, in *wire, sink hwio.Sink) {
+func (c *conn) spoil(f *frame, in *pipe, sink hwio.Sink) {
 	if c.world.Flaw == NoFlaw || !c.world.oneIn(4) {
 		return
 	}
@@ -257,11 +257,11 @@ func (c *conn) sever(err error) {
 }
 
 var frameNames = map[uint8]string{
-	proto.KindEager: "eager", proto.KindRTS: "RTS", proto.KindRTR: "RTR", proto.KindData: "data",
-	proto.KindATP: "ATP", proto.KindATS: "ATS", proto.KindWithdraw: "withdraw",
-	proto.KindFlush: "flush", proto.KindFlushed: "flushed",
-	proto.KindCredit: "credit", proto.KindStarved: "starved", proto.KindWant: "want", proto.KindReturn: "return",
-	proto.KindPing: "ping", proto.KindPong: "pong", proto.KindFin: "fin", proto.KindClosing: "closing", proto.KindBye: "bye",
+	wire.KindEager: "eager", wire.KindRTS: "RTS", wire.KindRTR: "RTR", wire.KindData: "data",
+	wire.KindATP: "ATP", wire.KindATS: "ATS", wire.KindWithdraw: "withdraw",
+	wire.KindFlush: "flush", wire.KindFlushed: "flushed",
+	wire.KindCredit: "credit", wire.KindStarved: "starved", wire.KindWant: "want", wire.KindReturn: "return",
+	wire.KindPing: "ping", wire.KindPong: "pong", wire.KindFin: "fin", wire.KindClosing: "closing", wire.KindBye: "bye",
 	64: "ack", 65: "TX token", 66: "RX token", 67: "switch", 68: "cut", 69: "closed",
 }
 

@@ -87,7 +87,7 @@ func (w *world) connect(dialler, listener *node, m medium) *link {
 		}
 	}
 	for i, s := range l.sides {
-		session := &connect.Session{Peer: connect.Peer{Name: s.peer.name}, Conns: conns[i], Readers: m.readers, Dialled: i == 0}
+		session := &connect.Session{Peer: hwio.Peer{Name: s.peer.name}, Conns: conns[i], Readers: m.readers, Dialled: i == 0}
 		s.equip(session)
 		s.node.do(func() { s.ep = must(s.node.shared.Spawn(session)) })
 		s.node.sides = append(s.node.sides, s)

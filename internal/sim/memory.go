@@ -55,7 +55,7 @@ func (n *node) newRegion(size int, onDevice bool, access hwio.Access) *buffer {
 		device().Store(&b.bytes[0], b)
 		defer device().Delete(&b.bytes[0])
 	}
-	b.region = must(n.memory.Register(b.bytes, access))
+	b.region = (*memh.Region)(must(n.memory.Register(b.bytes, access)))
 	return b
 }
 

@@ -12,7 +12,9 @@ import (
 	"github.com/tagwire/tagwire/endpoint"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/config"
-	"github.com/tagwire/tagwire/memh"
+	"github.com/tagwire/tagwire/internal/family"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/turn"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -24,11 +26,11 @@ type node struct {
 	cfg   config.Config
 	paces [5]int // of its CQs, in rotation
 
-	pool     *actors.Pool
-	ref      *actors.Ref
+	pool     *turn.Pool
+	ref      *turn.Ref
 	domain   *domain
-	memory   *memh.Table
-	shared   *endpoint.Worker
+	memory   *mem.Table
+	shared   family.Family[*endpoint.Endpoint, endpoint.Receiver, endpoint.Handler]
 	receiver endpoint.Receiver
 	sides    []*side
 
@@ -47,11 +49,11 @@ func (w *world) addNode(cfg config.Config) *node {
 		n.paces[i] = w.pace()
 	}
 	n.domain.refuseOneIn = pick(w.dice, 0, 0, 0, 4)
-	n.pool = must(actors.NewPool(actors.PoolOptions{CQs: n.cfg.CQs, Dedicated: n.cfg.Dedicated, Clock: nodeClock{n}}))
+	n.pool = must(turn.NewPool(turn.PoolOptions{CQs: n.cfg.CQs, Dedicated: n.cfg.Dedicated, Clock: nodeClock{n}}))
 	w.nodes = append(w.nodes, n)
 	n.ref = must(n.pool.Shared())
-	n.memory = memh.NewTable([]hwio.Domain{n.domain})
-	n.shared = endpoint.NewWorker(&n.cfg, n.pool, n.ref, n.memory)
+	n.memory = mem.NewTable([]hwio.Domain{n.domain})
+	n.shared = endpoint.NewFamily(&n.cfg, n.pool, n.ref, n.memory)
 	n.receiver = n.shared.Receiver()
 	n.ref.Spawn(nil, n)
 	w.explain("node %s: %d CQs, dedicated %v, scheme %v from %d, flush %v, budget %d of %d", n.name,
@@ -91,7 +93,7 @@ func (n *node) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case task:
 		m()
-	case *actors.Crashed:
+	case *turn.Crashed:
 		n.world.failf("node %s crashed: %v\n%s", n.name, m.Err, m.Stack)
 	case *actor.Stopped:
 		n.gone = true

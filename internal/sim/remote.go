@@ -148,10 +148,10 @@ func (s *side) put(size int) {
 }
 
 // spans cuts the operation into a batch.
-func (op *remoteOp) spans() (spans []endpoint.Span) {
+func (op *remoteOp) spans() (spans []memh.Span) {
 	w, offset := op.from.link.world, op.offset
 	for _, piece := range w.split(op.buffer.bytes) {
-		spans = append(spans, endpoint.Span{Key: op.arena.key, Offset: offset, Data: piece})
+		spans = append(spans, memh.Span{Key: op.arena.key, Offset: offset, Data: piece})
 		offset += len(piece)
 	}
 	if w.oneIn(2) {

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/cost"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -93,7 +95,7 @@ func (w *world) play() {
 		total += weight
 	}
 	steps := w.between(10, 100)
-	if w.largest > proto.MaxEager {
+	if w.largest > wire.MaxEager {
 		steps = w.between(10, 30)
 	}
 	for ; steps > 0 && w.violation == nil && w.hasAllowance(); steps-- {
@@ -118,8 +120,8 @@ func (w *world) hasAllowance() bool {
 
 // edges are the sizes at which something changes.
 var edges = []int{
-	1, proto.MinBuffer, 100, 4096, 8 << 10, hwio.MinPayload, proto.MaxEager,
-	128 << 10, 256 << 10, proto.FragmentSize, 2 * proto.FragmentSize,
+	1, wire.MinBuffer, 100, 4096, 8 << 10, hwio.MinPayload, wire.MaxEager,
+	128 << 10, 256 << 10, cost.FragmentSize, 2 * cost.FragmentSize,
 }
 
 func (w *world) drawSize() int {

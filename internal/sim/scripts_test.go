@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -83,7 +84,7 @@ func TestStoppedPeersCannotHoldTheStagingPool(t *testing.T) {
 func TestCreditGrowsAndComesBack(t *testing.T) {
 	seen := eachSeed(t, 10, func(w *world) {
 		cfg := w.drawConfig()
-		cfg.Threshold, cfg.UnexpectedPerPeer, cfg.UnexpectedTotal = proto.MaxEager, 1<<20, 2<<20
+		cfg.Threshold, cfg.UnexpectedPerPeer, cfg.UnexpectedTotal = wire.MaxEager, 1<<20, 2<<20
 		w.largest = 17 << 10
 		hub := w.addNode(cfg)
 		for range 3 {

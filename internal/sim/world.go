@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/turn"
 )
 
 const (
@@ -45,7 +45,7 @@ type world struct {
 // a connection.
 type mover struct {
 	node *node
-	cq   *actors.CQ
+	cq   *turn.CQ
 	conn *conn
 }
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -51,8 +51,8 @@ func TestAWorkersTotalsOutliveItsEndpoints(t *testing.T) {
 			tagwire.SchemePut:   {Messages: 2, Bytes: 2 * large},
 		}
 		assert.Equal(t, want, receiver.Stats().Received)
-		assert.Equal(t, 6*proto.CreditFor(5), receiver.Stats().UnexpectedBytes)
-		assert.Equal(t, 3*proto.CreditFor(5), b.Stats().UnexpectedBytes)
+		assert.Equal(t, 6*wire.CreditFor(5), receiver.Stats().UnexpectedBytes)
+		assert.Equal(t, 3*wire.CreditFor(5), b.Stats().UnexpectedBytes)
 
 		require.NoError(t, sender.Close())
 		final := sender.Stats()
@@ -99,7 +99,7 @@ func TestMetricsReportWorkersEndpointsAndLanes(t *testing.T) {
 	sum, points = collect(t, reader, "tagwire.endpoint.payload", in, attribute.String("scheme", "put"))
 	assert.Equal(t, [2]int{2 * large, 2}, [2]int{int(sum), points})
 	sum, _ = collect(t, reader, "tagwire.worker.unexpected")
-	assert.Equal(t, 6*proto.CreditFor(5), int(sum))
+	assert.Equal(t, 6*wire.CreditFor(5), int(sum))
 	sum, _ = collect(t, reader, "tagwire.lane.payload", in, attribute.String("transport", s.Transport))
 	if s.Transport == "rc" {
 		assert.Less(t, int(sum), large, "a lane does not see what the peer's device writes")

@@ -12,7 +12,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/rig"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // fuzzedFrame is a frame as the fuzzer's bytes give it. Its payload is the Given
@@ -52,11 +52,11 @@ func FuzzPromise7_Frames(f *testing.F) {
 	const quarter = liarsSize / 4
 	honest := []frames{
 		{chunk(1, 0, quarter), chunk(1, quarter, quarter), chunk(1, 2*quarter, quarter), chunk(1, 3*quarter, quarter), atp(1, liarsSize)},
-		{rtr(1, 0, quarter), signal(proto.KindFlush, 1), rtr(1, quarter, quarter), rtr(2, 0, liarsSize), signal(proto.KindATS, 2)},
-		{signal(proto.KindCredit, 1<<20), signal(proto.KindStarved, proto.InitialCredit+1), signal(proto.KindWant, 0), eager},
-		{rts(2, 10), chunk(2, 0, 10), atp(2, 10), proto.Outcome{Transfer: 1, Status: proto.Withdrawn}.Frame(proto.KindWithdraw)},
-		{(&proto.RTS{Tag: 1, Transfer: 2, Size: 10, Ticket: make([]byte, 40)}).Frame(nil)},
-		{signal(proto.KindFin, 0), signal(proto.KindClosing, 0), signal(proto.KindBye, 0)},
+		{rtr(1, 0, quarter), signal(wire.KindFlush, 1), rtr(1, quarter, quarter), rtr(2, 0, liarsSize), signal(wire.KindATS, 2)},
+		{signal(wire.KindCredit, 1<<20), signal(wire.KindStarved, wire.InitialCredit+1), signal(wire.KindWant, 0), eager},
+		{rts(2, 10), chunk(2, 0, 10), atp(2, 10), wire.Outcome{Transfer: 1, Status: wire.Withdrawn}.Frame(wire.KindWithdraw)},
+		{(&wire.RTS{Tag: 1, Transfer: 2, Size: 10, Ticket: make([]byte, 40)}).Frame(nil)},
+		{signal(wire.KindFin, 0), signal(wire.KindClosing, 0), signal(wire.KindBye, 0)},
 	}
 	for i, list := range honest {
 		f.Add(uint8(i), encodeFrames(list))
@@ -78,7 +78,7 @@ func FuzzPromise7_Frames(f *testing.F) {
 		guarded := rig.Pattern(1, 3*liarsSize)
 		futures := []future{l.ep.RecvAsync(ctx, tagwire.Exact(1), guarded[liarsSize:2*liarsSize])}
 		l.say(rts(1, liarsSize))
-		l.expect(proto.KindRTR)
+		l.expect(wire.KindRTR)
 		futures = append(futures, l.request(),
 			l.ep.SendGatherAsync(ctx, 2, largeOfZeros[:1], largeOfZeros[:liarsSize]), l.ep.SendAsync(ctx, 3, nil))
 		region, err := w.Register(guarded[:liarsSize], tagwire.ReadWrite) // whose key the liar lacks
@@ -93,8 +93,8 @@ func FuzzPromise7_Frames(f *testing.F) {
 		futures = append(futures, l.ep.GetAsync(ctx, forge(t, region.Key()), 0, make([]byte, 100)))
 		in := l.ep.Inbox(ctx, tagwire.Any())
 
-		if l.say(append(decodeFrames(script), signal(proto.KindPing, 0))...) {
-			l.next(proto.KindPong)
+		if l.say(append(decodeFrames(script), signal(wire.KindPing, 0))...) {
+			l.next(wire.KindPong)
 		}
 		l.hangUp()
 		require.NotContains(t, ended(t, l.ep).Error(), "internal error")

@@ -12,7 +12,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/rig"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 type frames = []hwio.Frame
@@ -28,7 +28,7 @@ type lie struct {
 }
 
 var (
-	eager    = hwio.Frame{Header: hwio.Header{Kind: proto.KindEager, A: floodTag}, Payload: []byte("12345678")}
+	eager    = hwio.Frame{Header: hwio.Header{Kind: wire.KindEager, A: floodTag}, Payload: []byte("12345678")}
 	offering = (*liar).offer
 	asked    = (*liar).request
 )
@@ -36,14 +36,14 @@ var (
 var lies = []lie{
 	{name: "an unknown kind", frames: frames{signal(200, 0)}, cause: "kind 200"},
 	{name: "an unknown space", frames: frames{with(eager, func(h *hwio.Header) { h.Code = 99 })}, cause: "space 99"},
-	{name: "goodbye out of the blue", frames: frames{signal(proto.KindBye, 0)}, cause: "not closing"},
-	{name: "a message after the last", frames: frames{signal(proto.KindFin, 0), eager}, cause: "after the sender's last"},
+	{name: "goodbye out of the blue", frames: frames{signal(wire.KindBye, 0)}, cause: "not closing"},
+	{name: "a message after the last", frames: frames{signal(wire.KindFin, 0), eager}, cause: "after the sender's last"},
 
 	// Lengths.
 	{name: "more meta than payload", frames: frames{with(eager, func(h *hwio.Header) { h.Aux = 9 })}, cause: "9 bytes of meta"},
 	{name: "frames longer than their message", cause: "bad length",
-		frames: frames{with(eager, func(h *hwio.Header) { h.Aux, h.Flags = 1, proto.FlagFramed })}},
-	{name: "an announcement cut short", frames: frames{signal(proto.KindRTS, 1)}, cause: "inside a size"},
+		frames: frames{with(eager, func(h *hwio.Header) { h.Aux, h.Flags = 1, wire.FlagFramed })}},
+	{name: "an announcement cut short", frames: frames{signal(wire.KindRTS, 1)}, cause: "inside a size"},
 	{name: "a negative size", frames: frames{rts(1, -1)}, cause: "out of range"},
 	{name: "a request for too much", start: asked, frames: frames{rtr(1, 0, liarsSize+1)}, cause: "RTR for 102401 bytes"},
 	{name: "a count of too much", start: offering, frames: frames{atp(1, math.MaxUint64)}, cause: "ATP for"},
@@ -60,21 +60,21 @@ var lies = []lie{
 	// Ids.
 	{name: "an id used twice", frames: frames{rts(5, 1), rts(5, 1)}, cause: "transfer 5 announced after 5"},
 	{name: "a request for nothing announced", start: asked, frames: frames{rtr(2, 0, 1)}, cause: "transfer 2"},
-	{name: "thanks for nothing announced", start: asked, frames: frames{signal(proto.KindATS, 2)}, cause: "transfer 2"},
+	{name: "thanks for nothing announced", start: asked, frames: frames{signal(wire.KindATS, 2)}, cause: "transfer 2"},
 	{name: "a count of nothing announced", start: offering, frames: frames{atp(2, 1)}, cause: "transfer 2"},
 	{name: "data of nothing announced", start: offering, frames: frames{chunk(2, 0, 1)}, cause: "transfer 2"},
-	{name: "a withdrawal of nothing announced", frames: frames{signal(proto.KindWithdraw, 2)}, cause: "transfer 2"},
+	{name: "a withdrawal of nothing announced", frames: frames{signal(wire.KindWithdraw, 2)}, cause: "transfer 2"},
 	{name: "a count of another part", start: offering, cause: "part 3",
 		frames: frames{with(atp(1, 1), func(h *hwio.Header) { h.Aux = 3 })}},
 	{name: "agreement to no withdrawal", start: asked, cause: "never made",
-		frames: frames{proto.Outcome{Transfer: 1, Status: proto.Withdrawn}.Frame(proto.KindATS)}},
-	{name: "an answer to no flush", frames: frames{signal(proto.KindFlushed, 1)}, cause: "flush 1"},
+		frames: frames{wire.Outcome{Transfer: 1, Status: wire.Withdrawn}.Frame(wire.KindATS)}},
+	{name: "an answer to no flush", frames: frames{signal(wire.KindFlushed, 1)}, cause: "flush 1"},
 
 	// Credit.
 	{name: "spending more than was granted", frames: slices.Repeat(frames{eager}, 1025), cause: "bytes of credit"},
-	{name: "returning more than was granted", frames: frames{signal(proto.KindReturn, 1<<40)}, cause: "credit returned"},
-	{name: "taking a grant back", frames: frames{signal(proto.KindCredit, 2), signal(proto.KindCredit, 1)}, cause: "credit fell"},
-	{name: "needing more than any message", frames: frames{signal(proto.KindStarved, 1<<40)}, cause: "asks for credit"},
+	{name: "returning more than was granted", frames: frames{signal(wire.KindReturn, 1<<40)}, cause: "credit returned"},
+	{name: "taking a grant back", frames: frames{signal(wire.KindCredit, 2), signal(wire.KindCredit, 1)}, cause: "credit fell"},
+	{name: "needing more than any message", frames: frames{signal(wire.KindStarved, 1<<40)}, cause: "asks for credit"},
 }
 
 func hasRDMA(s rig.Setup) bool { return s.Transport != "shm" && s.Transport != "tcp" }
@@ -115,14 +115,14 @@ func TestPromise6_AnnouncementsAreBoundedInCountAndMemory(t *testing.T) {
 	s := rig.Setup{Transport: rig.Transports()[0]}
 	l := newLiar(t, s, listen(t, s.Worker(t, trusting)))
 	before := heap()
-	for id := range uint64(proto.MaxAnnounced) {
-		l.say((&proto.RTS{Tag: id, Transfer: id + 1, Size: 1 << 40}).Frame(nil))
+	for id := range uint64(wire.MaxAnnounced) {
+		l.say((&wire.RTS{Tag: id, Transfer: id + 1, Size: 1 << 40}).Frame(nil))
 	}
-	_, err := l.ep.Probe(rig.Context(t), tagwire.Exact(proto.MaxAnnounced-1))
+	_, err := l.ep.Probe(rig.Context(t), tagwire.Exact(wire.MaxAnnounced-1))
 	require.NoError(t, err)
 	require.Less(t, heap()-before, 48<<20)
 
-	l.say(rts(proto.MaxAnnounced+1, 1))
+	l.say(rts(wire.MaxAnnounced+1, 1))
 	requireViolation(t, ended(t, l.ep), "more than 65536")
 }
 
@@ -151,7 +151,7 @@ func TestPromise6_APeerThatAsksAndNeverReadsIsThrownOut(t *testing.T) {
 func (l *liar) keepAlive() {
 	l.until(func() bool {
 		time.Sleep(settle)
-		return !l.say(signal(proto.KindPing, 0))
+		return !l.say(signal(wire.KindPing, 0))
 	})
 }
 

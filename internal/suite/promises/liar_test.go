@@ -13,7 +13,7 @@ import (
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/internal/connect"
 	"github.com/tagwire/tagwire/internal/rig"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // liar is a peer that shakes hands properly, and then sends whatever frames a
@@ -118,14 +118,14 @@ const liarsSize = 100 << 10
 func (l *liar) offer() future {
 	recv := l.ep.RecvAsync(rig.Context(l.t), tagwire.Exact(1), make([]byte, liarsSize))
 	l.say(rts(1, liarsSize))
-	l.expect(proto.KindRTR)
+	l.expect(wire.KindRTR)
 	return recv
 }
 
 // request returns a send that has been announced as transfer 1.
 func (l *liar) request() future {
 	send := l.ep.SendAsync(rig.Context(l.t), 1, largeOfZeros[:liarsSize])
-	l.expect(proto.KindRTS)
+	l.expect(wire.KindRTS)
 	return send
 }
 
@@ -134,19 +134,19 @@ func signal(kind uint8, a uint64) hwio.Frame {
 }
 
 func rts(transfer uint64, size int) hwio.Frame {
-	return (&proto.RTS{Tag: 1, Transfer: transfer, Size: size}).Frame(nil)
+	return (&wire.RTS{Tag: 1, Transfer: transfer, Size: size}).Frame(nil)
 }
 
 func rtr(transfer uint64, offset, n int) hwio.Frame {
-	return (&proto.RTR{Transfer: transfer, Offset: offset, Len: n}).Frame(nil)
+	return (&wire.RTR{Transfer: transfer, Offset: offset, Len: n}).Frame(nil)
 }
 
 func chunk(transfer, offset uint64, n int) hwio.Frame {
-	return hwio.Frame{Header: hwio.Header{Kind: proto.KindData, A: transfer, B: offset}, Payload: largeOfZeros[:n]}
+	return hwio.Frame{Header: hwio.Header{Kind: wire.KindData, A: transfer, B: offset}, Payload: largeOfZeros[:n]}
 }
 
 func atp(transfer, n uint64) hwio.Frame {
-	return hwio.Frame{Header: hwio.Header{Kind: proto.KindATP, A: transfer, B: n}}
+	return hwio.Frame{Header: hwio.Header{Kind: wire.KindATP, A: transfer, B: n}}
 }
 
 // with returns f with its header changed.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 const (
@@ -31,7 +31,7 @@ func heap() int {
 // flood has a puppet send more than fits the default budget, each message with a
 // tag of its own, and waits until the budget is full.
 func (p *puppet) flood(size int) (count int) {
-	each := proto.CreditFor(size)
+	each := wire.CreditFor(size)
 	count = defaultBudget/each*3/2 + 1
 	p.do(order{Do: "start sending", Size: size, Count: count})
 	eventually(p.t, "the budget fills", func() bool { return p.ep.Stats().UnexpectedBytes > defaultBudget-each })
@@ -110,8 +110,8 @@ func TestPromise6_WhatEndedPeersLeftCountsUntilItIsTaken(t *testing.T) {
 
 			theirs, ours := rig.Connect(t, senders, w)
 			sends := fill(ctx, theirs, count)
-			rest := total - left.Stats().UnexpectedBytes - proto.EndedOverhead
-			eventually(t, "the rest fills", func() bool { return ours.Stats().UnexpectedBytes > rest-proto.CreditFor(0) })
+			rest := total - left.Stats().UnexpectedBytes - wire.EndedOverhead
+			eventually(t, "the rest fills", func() bool { return ours.Stats().UnexpectedBytes > rest-wire.CreditFor(0) })
 			require.LessOrEqual(t, ours.Stats().UnexpectedBytes, rest)
 			require.False(t, isResolved(sends[count-1]))
 			require.NoError(t, ours.Close())
@@ -164,7 +164,7 @@ func TestPromise6_ASenderThatRunsAheadWaits(t *testing.T) {
 	eachTogether(t, func(t *testing.T, s rig.Setup) {
 		ctx := rig.Context(t)
 		a, b := s.Pair(t, tagwire.WithUnexpectedLimit(512<<10))
-		fits := (512 << 10) / proto.CreditFor(0)
+		fits := (512 << 10) / wire.CreditFor(0)
 		sends := fill(ctx, a, fits+maxPending)
 		require.NoError(t, result(t, sends[fits-1]))
 

@@ -11,6 +11,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig/tap"
 	"github.com/tagwire/tagwire/internal/testmem"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -56,7 +57,7 @@ func TestAFailedWriteOrFlushIsNeverAcknowledged(t *testing.T) {
 					p.tap.SetHook(failing(c.action, lane))
 					recv := p.receiver.RecvAsync(p.ctx, tagwire.Any(), make([]byte, size))
 					s := p.bothFail(p.sender.SendAsync(p.ctx, 1, payload()[:size]), recv)
-					for _, atp := range s.arrivals(proto.KindATP) {
+					for _, atp := range s.arrivals(wire.KindATP) {
 						require.True(t, fenced && atp.Lane != lane, "an ATP on lane %d, after lane %d failed", atp.Lane, lane)
 					}
 				}

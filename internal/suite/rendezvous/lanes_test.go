@@ -11,6 +11,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
 	"github.com/tagwire/tagwire/internal/rig/tap"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -37,7 +38,7 @@ func (g *gate) wait() {
 func (p *pair) holdData(lane int) *gate {
 	g := newGate(p.t)
 	p.tap.SetHook(func(e tap.Event) error {
-		if e.Action == tap.Arrive && e.Lane == lane && e.Header.Kind == proto.KindData {
+		if e.Action == tap.Arrive && e.Lane == lane && e.Header.Kind == wire.KindData {
 			g.wait()
 		}
 		return nil
@@ -151,7 +152,7 @@ func TestSmallMessagesPassBetweenTheChunksOfALargeOne(t *testing.T) {
 	var once sync.Once
 	small := make(chan tagwire.Future[tagwire.Info], 1)
 	p.tap.SetHook(func(e tap.Event) error {
-		if e.Action == tap.Post && e.Header.Kind == proto.KindData {
+		if e.Action == tap.Post && e.Header.Kind == wire.KindData {
 			once.Do(func() { small <- p.sender.SendAsync(p.ctx, 2, nil) })
 		}
 		return nil
@@ -166,9 +167,9 @@ func TestSmallMessagesPassBetweenTheChunksOfALargeOne(t *testing.T) {
 			kinds = append(kinds, e.Header.Kind)
 		}
 	}
-	at := slices.Index(kinds, proto.KindEager)
+	at := slices.Index(kinds, wire.KindEager)
 	require.NotEqual(t, -1, at)
-	require.Contains(t, kinds[at:], uint8(proto.KindData))
+	require.Contains(t, kinds[at:], uint8(wire.KindData))
 }
 
 func TestBuiltInTCPLanesEachCarryAShare(t *testing.T) {

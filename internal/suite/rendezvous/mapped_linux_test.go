@@ -8,7 +8,7 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // With the sender's own mapping unreadable, only the receiver's can supply the bytes.
@@ -25,6 +25,6 @@ func TestASendFromAnAllocRegionTakesTheMappedCopy(t *testing.T) {
 	s := p.finish(p.receiver.RecvAsync(p.ctx, tagwire.Any(), buf), p.sender.SendAsync(p.ctx, 1, region.Bytes()[offset:][:size]))
 	s.isGet(t, size)
 	rig.SameBytes(t, payload()[offset:][:size], buf)
-	require.NotZero(t, s.arrivals(proto.KindRTS)[0].Header.Flags&proto.FlagMapped)
-	require.Zero(t, p.transfer(payload()[:size]).arrivals(proto.KindRTS)[0].Header.Flags&proto.FlagMapped)
+	require.NotZero(t, s.arrivals(wire.KindRTS)[0].Header.Flags&wire.FlagMapped)
+	require.Zero(t, p.transfer(payload()[:size]).arrivals(wire.KindRTS)[0].Header.Flags&wire.FlagMapped)
 }

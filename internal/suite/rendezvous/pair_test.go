@@ -9,12 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/cost"
 	"github.com/tagwire/tagwire/internal/rig"
 	"github.com/tagwire/tagwire/internal/rig/tap"
 	"github.com/tagwire/tagwire/proto"
 )
 
-const fragment = proto.FragmentSize
+const fragment = cost.FragmentSize
 
 // payload is never written, so every test sends from it.
 var payload = sync.OnceValue(func() []byte { return rig.Pattern(1, 12<<20) })

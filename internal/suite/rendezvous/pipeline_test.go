@@ -8,6 +8,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
 	"github.com/tagwire/tagwire/internal/rig/tap"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -37,7 +38,7 @@ func TestAPipelineOnEitherSideOrBoth(t *testing.T) {
 				require.Len(t, s.receiver.named("RTR"), fragments)
 				require.Equal(t, size, s.receiver.named("Copy").bytes())
 				require.Equal(t, "ATS", s.receiver[len(s.receiver)-1].Name, "the sender hears that the copies worked")
-				require.Equal(t, proto.MaxParts, mostOpen(s.receiver), "the window")
+				require.Equal(t, wire.MaxParts, mostOpen(s.receiver), "the window")
 			})
 		}
 	})

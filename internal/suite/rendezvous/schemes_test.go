@@ -10,6 +10,7 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig/tap"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -38,7 +39,7 @@ func sizesFor(table *proto.Table, scheme tagwire.Scheme, lanes int) (sizes []int
 // slow delays the data of one lane, and the first chunks of a loan.
 func slow(lane int) tap.Hook {
 	return func(e tap.Event) error {
-		data := e.Action == tap.Arrive && e.Header.Kind == proto.KindData || e.Action == tap.Write || e.Action == tap.Read
+		data := e.Action == tap.Arrive && e.Header.Kind == wire.KindData || e.Action == tap.Write || e.Action == tap.Read
 		if data && e.Lane == lane || e.Action == tap.Borrow {
 			time.Sleep(20 * time.Microsecond)
 		}

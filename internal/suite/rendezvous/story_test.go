@@ -9,6 +9,7 @@ import (
 
 	"github.com/tagwire/tagwire/internal/rig"
 	"github.com/tagwire/tagwire/internal/rig/tap"
+	"github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -73,7 +74,7 @@ func (s story) arrivals(kind uint8) []tap.Event {
 
 // acknowledged adds up the ATPs that reached the receiver.
 func (s story) acknowledged() (sum int) {
-	for _, e := range s.arrivals(proto.KindATP) {
+	for _, e := range s.arrivals(wire.KindATP) {
 		sum += int(e.Header.B)
 	}
 	return sum
@@ -85,7 +86,7 @@ func (s story) follows(t *testing.T, row *proto.Row, size int) {
 	switch {
 	case row.Scheme == proto.Eager:
 		require.Empty(t, slices.Concat(s.sender, s.receiver))
-		require.Len(t, s.arrivals(proto.KindEager), 1)
+		require.Len(t, s.arrivals(wire.KindEager), 1)
 	case row.Scheme == proto.Get && size > 0:
 		s.isGet(t, size)
 		require.Equal(t, lanesWith(row, carries), s.receiver.named("Get").lanes())
@@ -101,8 +102,8 @@ func (s story) isGet(t *testing.T, size int) {
 	t.Helper()
 	require.Equal(t, []string{"RTS"}, s.sender.names())
 	require.Equal(t, []string{"ATS"}, s.receiver.on(-1).names())
-	require.Len(t, s.arrivals(proto.KindATS), 1)
-	require.Empty(t, s.arrivals(proto.KindData))
+	require.Len(t, s.arrivals(wire.KindATS), 1)
+	require.Empty(t, s.arrivals(wire.KindData))
 	_, borrowed := s.count(tap.Borrow)
 	_, read := s.count(tap.Read)
 	require.Equal(t, size, borrowed+read, "each byte is read once")
@@ -115,7 +116,7 @@ func (s story) isPut(t *testing.T, scheme proto.Scheme, size int) {
 	for _, stage := range s.sender[1:] {
 		require.Equal(t, scheme.String(), stage.Scheme)
 	}
-	require.NotEmpty(t, s.arrivals(proto.KindRTR))
+	require.NotEmpty(t, s.arrivals(wire.KindRTR))
 	require.Equal(t, size, s.receiver.named("RTR").bytes())
 	require.Equal(t, size, s.sender.named("Send").bytes())
 	if scheme == proto.Staged || scheme == proto.Pipeline {
@@ -125,7 +126,7 @@ func (s story) isPut(t *testing.T, scheme proto.Scheme, size int) {
 	}
 	if scheme == proto.Fragments {
 		require.Equal(t, []string{"RTS", "Send"}, slices.Compact(s.sender.names()))
-		require.Empty(t, s.arrivals(proto.KindATP))
+		require.Empty(t, s.arrivals(wire.KindATP))
 		return
 	}
 	require.Equal(t, size, s.sender.named("ATP").bytes())
@@ -151,10 +152,10 @@ func (s story) atpsFollowTheirData(t *testing.T) {
 		part := e.Header.Aux
 		switch {
 		case e.Action != tap.Arrive:
-		case e.Header.Kind == proto.KindData:
+		case e.Header.Kind == wire.KindData:
 			byLeg[leg{part, e.Lane}] += e.Len
 			byPart[part] += e.Len
-		case e.Header.Kind != proto.KindATP:
+		case e.Header.Kind != wire.KindATP:
 		case atps[0].Fenced:
 			require.Equal(t, byLeg[leg{part, e.Lane}], int(e.Header.B), "fenced ATP on lane %d", e.Lane)
 		default:

@@ -15,7 +15,7 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 func TestBadKeyTouchesNothing(t *testing.T) {
@@ -144,7 +144,7 @@ func TestMoreKeysThanLeases(t *testing.T) {
 		t.Skip("makes hundreds of regions")
 	}
 	l := connect(t, rig.Setup{Transport: rig.Transports()[0]}, (*tagwire.Worker).Alloc)
-	for i := range proto.MaxLeases + 10 {
+	for i := range wire.MaxLeases + 10 {
 		r := l.region(1, tagwire.ReadWrite)
 		require.NoError(t, l.ep.Put(l.ctx, r.Key(), 0, []byte{byte(i)}))
 		require.Equal(t, []byte{byte(i)}, l.contents(r))

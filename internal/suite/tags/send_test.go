@@ -8,7 +8,7 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 func TestSmallSendsNeedNoReceiveButALargeOneWaits(t *testing.T) {
@@ -55,8 +55,8 @@ var layouts = map[string][]int{
 	"small":              {3, 0, 1, 500, 0},
 	"header and payload": {16, 1 << 20},
 	"mixed":              {large, 1, 0, 9000, 7, large, 2},
-	"many":               slices.Repeat([]int{130}, proto.MaxFrames),
-	"many tiny":          slices.Repeat([]int{1}, proto.MaxFrames),
+	"many":               slices.Repeat([]int{130}, wire.MaxFrames),
+	"many tiny":          slices.Repeat([]int{1}, wire.MaxFrames),
 }
 
 // cut returns separate pieces of those lengths, and all their bytes.
@@ -125,7 +125,7 @@ func TestFramesKeepTheirBoundaries(t *testing.T) {
 			l.succeed(recv)
 			rig.SameBytes(t, whole, buf)
 		}
-		require.ErrorIs(t, l.to.SendFrames(l.ctx, 1, make([][]byte, proto.MaxFrames+1)...), tagwire.ErrTooLarge)
+		require.ErrorIs(t, l.to.SendFrames(l.ctx, 1, make([][]byte, wire.MaxFrames+1)...), tagwire.ErrTooLarge)
 	})
 }
 

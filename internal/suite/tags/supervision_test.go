@@ -10,7 +10,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
 	"github.com/tagwire/tagwire/internal/rig/tap"
-	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // fault is where the dialler's transport panics.
@@ -49,12 +49,12 @@ func newVictim(t *testing.T, s rig.Setup, f fault) *victim {
 func TestAPanicInALaneFailsItsFuturesAndHarmsNoOtherPeer(t *testing.T) {
 	const size = 4 << 20
 	each(t, func(t *testing.T, s rig.Setup) {
-		faults := []fault{{tap.Post, proto.KindEager, 0}, {tap.Post, proto.KindRTS, 0}, {tap.Arrive, proto.KindEager, 0}}
+		faults := []fault{{tap.Post, wire.KindEager, 0}, {tap.Post, wire.KindRTS, 0}, {tap.Arrive, wire.KindEager, 0}}
 		switch s.Transport {
 		case "shm":
 			faults = append(faults, fault{action: tap.Borrow})
 		case "tcp":
-			faults = append(faults, fault{tap.Post, proto.KindData, 1}, fault{tap.Arrive, proto.KindData, 0}, fault{tap.Arrive, proto.KindData, 1})
+			faults = append(faults, fault{tap.Post, wire.KindData, 1}, fault{tap.Arrive, wire.KindData, 0}, fault{tap.Arrive, wire.KindData, 1})
 		}
 		for _, f := range faults {
 			t.Run(fmt.Sprint(f), func(t *testing.T) {

@@ -1,0 +1,192 @@
+package rma
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/wire"
+	"github.com/tagwire/tagwire/memh"
+)
+
+// maxRefused bounds the keys that are remembered as refused. Past it all are
+// forgotten, and asked for again.
+const maxRefused = 16 << 10
+
+// lease is direct access to all that one key reaches: a mapping, or RDMA windows.
+type lease struct {
+	// These never change once it is granted.
+	number  uint64
+	key     memh.Key
+	mapping hwio.Mapping
+	memory  []byte // of mapping; key.Len() bytes
+	windows wire.Keys
+
+	// users is one for the initiator, and one for each caller that is copying. The
+	// last closes the mapping.
+	users atomic.Int32
+
+	// The endpoint's turn owns these.
+	copies  int // in the crew's hands
+	dropped bool
+}
+
+func (l *lease) acquire() bool {
+	for n := l.users.Load(); n > 0; n = l.users.Load() {
+		if l.users.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *lease) release() {
+	if l.users.Add(-1) == 0 && l.mapping != nil {
+		l.mapping.Close()
+	}
+}
+
+// leases is what an initiator has been granted and refused.
+type leases struct {
+	// granted is read by any goroutine, and replaced under the turn.
+	granted atomic.Pointer[map[mem.KeyID]*lease]
+
+	// The endpoint's turn owns the rest.
+	refused map[memh.Key]struct{}
+	asking  *lease // awaits its answer
+	asked   uint64 // the last number used
+}
+
+func (ls *leases) all() map[mem.KeyID]*lease {
+	if granted := ls.granted.Load(); granted != nil {
+		return *granted
+	}
+	return nil
+}
+
+// mapped returns the lease for key, if it has a mapping. It is safe from any goroutine.
+func (ls *leases) mapped(key *memh.Key) *lease {
+	if l := ls.all()[mem.Key(*key).ID()]; l != nil && l.key == *key && l.mapping != nil {
+		return l
+	}
+	return nil
+}
+
+// leaseFor returns the lease by which r goes, or nil if it goes by requests. It
+// asks for one on a key's first use, and r must then wait.
+func (in *initiator) leaseFor(r *run) (l *lease, wait bool) {
+	e, ls, key := in.engine, &in.leases, r.key()
+	mappable := mem.Key(*key).Mappable() && e.Routes.Mapper != nil
+	if r.byRequests || !mappable && !in.suitsDevice(r) {
+		return nil, false
+	}
+	granted := ls.all()
+	if l := granted[mem.Key(*key).ID()]; l != nil {
+		if l.key != *key || l.mapping == nil && !in.suitsDevice(r) {
+			return nil, false
+		}
+		return l, false
+	}
+	if _, refused := ls.refused[*key]; refused || len(granted) == wire.MaxLeases {
+		return nil, false
+	}
+	if ls.asking == nil {
+		ls.asked++
+		ls.asking = &lease{number: ls.asked, key: *key}
+		e.post(&link.Packet{Frame: wire.LeaseRequest{Lease: ls.asked, Key: mem.Key(*key).ID(), Len: key.Len(), Access: key.Access()}.Frame()})
+	}
+	return nil, true
+}
+
+func (in *initiator) onLeased(h hwio.Header, payload []byte) error {
+	ls := &in.leases
+	answer, err := wire.ParseLease(h, payload)
+	if err != nil {
+		return err
+	}
+	l := ls.asking
+	if l == nil || l.number != answer.Lease {
+		return wire.Violation("lease %d was not asked for", answer.Lease)
+	}
+	ls.asking = nil
+	in.schedule()
+	if err := in.takeUp(l, answer); err != nil {
+		in.engine.Log.Debug("no direct access to a peer's memory; using requests", "key", l.key, "error", err)
+		ls.refuse(l.key)
+		return nil
+	}
+	l.users.Store(1)
+	granted := map[mem.KeyID]*lease{mem.Key(l.key).ID(): l}
+	maps.Copy(granted, ls.all())
+	ls.granted.Store(&granted)
+	return nil
+}
+
+// takeUp gives l the access that the peer has granted, if that is usable.
+func (in *initiator) takeUp(l *lease, answer wire.Lease) error {
+	e := in.engine
+	if len(answer.Handle) == 0 || e.Routes.Mapper == nil {
+		empty := func(window []byte) bool { return len(window) == 0 }
+		if len(answer.Windows) != len(e.Routes.Carriers()) || slices.ContainsFunc(answer.Windows, empty) {
+			return errors.New("the peer refused")
+		}
+		l.windows = answer.Windows
+		return nil
+	}
+	mapping, err := e.Routes.Mapper.Map(answer.Handle)
+	if err != nil {
+		return err
+	}
+	if len(mapping.Bytes()) < l.key.Len() || mapping.Access() < l.key.Access() {
+		mapping.Close()
+		return errors.New("the peer shared less than the key reaches")
+	}
+	l.mapping, l.memory = mapping, mapping.Bytes()[:l.key.Len()]
+	return nil
+}
+
+func (ls *leases) refuse(key memh.Key) {
+	if ls.refused == nil || len(ls.refused) == maxRefused {
+		ls.refused = make(map[memh.Key]struct{})
+	}
+	ls.refused[key] = struct{}{}
+}
+
+// drop ends the lease with that number, if there still is one. Its mapping lasts
+// until the copies through it have finished.
+func (ls *leases) drop(number uint64) {
+	for id, l := range ls.all() {
+		if l.number == number {
+			granted := maps.Clone(ls.all())
+			delete(granted, id)
+			ls.granted.Store(&granted)
+			l.end()
+			return
+		}
+	}
+}
+
+func (ls *leases) dropAll() {
+	for _, l := range ls.all() {
+		l.end()
+	}
+	ls.granted.Store(nil)
+	ls.refused = nil
+}
+
+func (l *lease) end() {
+	if l.dropped = true; l.copies == 0 {
+		l.release()
+	}
+}
+
+// copied follows each copy that was counted in copies.
+func (l *lease) copied() {
+	if l.copies--; l.copies == 0 && l.dropped {
+		l.release()
+	}
+}

@@ -1,0 +1,73 @@
+package rma
+
+import (
+	"context"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/wire"
+	"github.com/tagwire/tagwire/memh"
+)
+
+// The functions here make an operation, on any goroutine. Its future's value is
+// what result makes of the number of bytes that it moved.
+
+// Transfer makes a put or a get.
+func Transfer[T any](e *Engine, verb wire.Verb, s memh.Span, result func(bytes uint64) T) *Op[T] {
+	return TransferHeld(e, verb, s.Key, s.Offset, e.Memory.Hold(s.Data), result)
+}
+
+// TransferHeld is Transfer for all of local, whose hold it takes over.
+func TransferHeld[T any](e *Engine, verb wire.Verb, key memh.Key, offset int, local mem.Hold, result func(bytes uint64) T) *Op[T] {
+	op := newOp(e, verb, result)
+	op.one[0] = memh.Span{Key: key, Offset: offset, Data: local.Bytes}
+	op.spans, op.holds, op.bytes = op.one[:], mem.NewHoldSet(local), len(local.Bytes)
+	return op
+}
+
+// GetBatch makes a batch of gets.
+func GetBatch[T any](e *Engine, spans []memh.Span, result func(bytes uint64) T) *Op[T] {
+	return batch(e, wire.VerbGet, spans, result)
+}
+
+// PutBatch makes a batch of puts, by way of a provider if lane 0 has one.
+func PutBatch[T any](ctx context.Context, e *Engine, spans []memh.Span, result func(bytes uint64) T) *Op[T] {
+	op := batch(e, wire.VerbPut, spans, result)
+	if p := hwio.ScatterProviderOf(e.Conn); p != nil && ctx.Err() == nil && e.initiator.refusal.Load() == nil {
+		op.scatter(ctx, p)
+	}
+	return op
+}
+
+func batch[T any](e *Engine, verb wire.Verb, spans []memh.Span, result func(bytes uint64) T) *Op[T] {
+	op := newOp(e, verb, result)
+	op.batch, op.spans = true, spans
+	for i := range spans {
+		op.holds.Add(e.Memory, spans[i].Data)
+		op.bytes += len(spans[i].Data)
+	}
+	return op
+}
+
+// Flush makes an operation that only waits for those before it.
+func Flush[T any](e *Engine, result func(bytes uint64) T) *Op[T] {
+	op := newOp(e, wire.VerbKey, result)
+	op.flush = true
+	return op
+}
+
+// Atomic makes an atomic operation, whose value is the word's old one.
+func Atomic[T uint32 | uint64](e *Engine, key memh.Key, r *wire.RemoteRequest) *Op[T] {
+	op := TransferHeld(e, r.Verb, key, r.Offset, mem.Hold{}, word[T])
+	op.bytes, op.operand, op.expected = r.Len, r.Operand, r.Expected
+	return op
+}
+
+func word[T uint32 | uint64](old uint64) T { return T(old) }
+
+// Invalid makes an operation that fails with err.
+func Invalid[T any](e *Engine, err error) *Op[T] {
+	op := newOp[T](e, wire.VerbKey, nil)
+	op.cause = e.Host.Wrap(err)
+	return op
+}

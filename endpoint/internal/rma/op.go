@@ -1,0 +1,152 @@
+package rma
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/turn"
+	"github.com/tagwire/tagwire/internal/wire"
+	"github.com/tagwire/tagwire/memh"
+)
+
+// operation is a put, a get, a batch, an atomic operation or a flush. It is also
+// the message that takes it to the endpoint, whose turn owns it from then on.
+//
+//	new -> issuing -> awaiting its pieces -> resolved and retired
+//	          \-----------\-> resolved (cancelled) -> retired, at the last answer
+type operation struct {
+	engine *Engine
+	future interface{ resolve(err error) }
+	over   atomic.Bool // it has resolved, and spans and holds are gone
+
+	verb                   wire.Verb
+	flush, batch, blocking bool
+	epoch                  uint64 // fences before it
+	spans                  []memh.Span
+	one                    [1]memh.Span // spans, unless it is a batch
+	holds                  mem.HoldSet
+	scattering             *scattering // nil unless a provider made spans
+	bytes                  int
+	operand, expected, old uint64
+
+	next   int    // the first span that is in no run yet
+	number uint64 // in the barrier, if it writes
+	// What it waits for.
+	issuing int // places where it is yet to be cut into pieces: the queue, and runs
+	lent    int // pieces whose bytes another goroutine or a device has
+	asked   int // requests that the peer has yet to answer
+
+	cause    error // why it must end early, once it must
+	cutShort bool  // some of it never ran, or was never answered
+	failures failures
+
+	inLive, inQueue, inAhead fifo.Link[*operation]
+}
+
+// Op is an operation together with its future.
+type Op[T any] struct {
+	operation
+	promise turn.Promise[T]
+	result  func(uint64) T // of the bytes moved, or of an atomic word's old value
+}
+
+func newOp[T any](e *Engine, verb wire.Verb, result func(uint64) T) *Op[T] {
+	a := &Op[T]{result: result}
+	op := &a.operation
+	op.engine, op.verb, op.future = e, verb, a
+	op.inLive.Item, op.inQueue.Item, op.inAhead.Item = op, op, op
+	return a
+}
+
+// Launch starts the operation from outside the turn.
+func (a *Op[T]) Launch(ctx context.Context) actors.Future[T] {
+	e, f := a.engine, turn.NewFuture[T]()
+	a.promise.Bind(f, e.group, &a.operation)
+	err := a.cause
+	if err == nil {
+		err = e.initiator.admit(ctx)
+	}
+	if err != nil {
+		a.finish(err)
+		return actors.Future[T](f)
+	}
+	a.epoch = e.initiator.epoch.Load()
+	a.promise.Watch(ctx, e.Watcher)
+	e.Ref.Tell(&a.operation)
+	return actors.Future[T](f)
+}
+
+// Await launches the operation and waits for it.
+func (a *Op[T]) Await(ctx context.Context) (T, error) {
+	a.blocking = true
+	return a.Launch(ctx).Wait()
+}
+
+// Run is Await for a transfer. If it is likely to be a long copy
+// through a mapping, the caller does its share.
+func (a *Op[T]) Run(ctx context.Context) error {
+	a.blocking = true
+	in, crew := &a.engine.initiator, a.engine.Crew
+	helps := a.bytes > maxInline && in.unfinished.Load() == 0 && in.leases.mapped(&a.spans[0].Key) != nil
+	if helps {
+		crew.Join()
+	}
+	f := a.Launch(ctx)
+	if helps {
+		crew.Help(&a.over)
+	}
+	_, err := f.Wait()
+	return err
+}
+
+func (a *Op[T]) resolve(err error) {
+	var value T
+	switch {
+	case err != nil:
+	case a.verb.Atomic():
+		value = a.result(a.old)
+	default:
+		value = a.result(uint64(a.bytes))
+	}
+	a.promise.Resolve(value, err)
+}
+
+// finish gives the buffers back and resolves the future.
+func (op *operation) finish(err error) {
+	op.holds.Release()
+	op.spans, op.one[0], op.scattering, op.failures = nil, memh.Span{}, nil, failures{}
+	op.over.Store(true)
+	op.future.resolve(err)
+}
+
+// size returns how many bytes of the peer's memory a span of op covers.
+func (op *operation) size(s *memh.Span) int {
+	if op.verb.Atomic() {
+		return op.bytes
+	}
+	return len(s.Data)
+}
+
+// atomicRequest returns what an atomic operation asks for.
+func (op *operation) atomicRequest() wire.RemoteRequest {
+	return wire.RemoteRequest{Verb: op.verb, Offset: op.spans[0].Offset, Len: op.bytes, Operand: op.operand, Expected: op.expected}
+}
+
+// Open starts the operation.
+func (op *operation) Open() { op.engine.initiator.start(op) }
+
+// Undelivered fails an operation that reached the endpoint after its end.
+func (op *operation) Undelivered() { op.Open() }
+
+// Cancel implements turn.Canceler. An operation is never reused.
+func (op *operation) Cancel(_ turn.Ticket, cause error) { op.engine.Ref.Tell(cancelRemote{op, cause}) }
+
+type cancelRemote struct {
+	op    *operation
+	cause error
+}
+
+func (m cancelRemote) Open() { m.op.engine.initiator.stop(m.op, m.op.engine.Host.Wrap(m.cause)) }

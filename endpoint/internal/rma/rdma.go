@@ -1,0 +1,85 @@
+package rma
+
+import (
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/cost"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/wire"
+	"github.com/tagwire/tagwire/proto"
+)
+
+const (
+	// minOnDevice is the smallest transfer that is worth a registration, and for a
+	// put the flush that follows it.
+	minOnDevice = 64 << 10
+	// deviceBytes bounds one RDMA piece, and maxOnDevice an endpoint's pieces. So
+	// they bound the memory that is pinned for them, and how long a cancellation takes.
+	deviceBytes = 1 << 20
+	maxOnDevice = 4
+)
+
+// devicePiece is a piece that the lanes read or write with RDMA.
+type devicePiece struct {
+	run
+	local         link.Source
+	registrations []hwio.Registration
+}
+
+// suitsDevice reports whether r should go by RDMA, if there is a lease for it.
+func (in *initiator) suitsDevice(r *run) bool {
+	return in.engine.Routes.RDMA != nil && len(r.data) >= minOnDevice && in.engine.Routes.CanRegister(r.op.holds.View(r.data).Memory)
+}
+
+// startOnDevice starts the next piece of r, unless it must wait.
+func (in *initiator) startOnDevice(r *run, l *lease) bool {
+	e := in.engine
+	if in.onDevice == maxOnDevice {
+		return false
+	}
+	n := min(len(r.data), deviceBytes)
+	p := new(devicePiece)
+	p.local.Hold = r.op.holds.View(r.data[:n])
+	if p.registrations = e.Routes.Register(&p.local.Hold); p.registrations == nil {
+		r.byRequests = true
+		return in.request(r)
+	}
+	p.run = r.cut(n)
+	p.op.lent++
+	in.onDevice++
+	t := link.Transfer{
+		Source: &p.local, Registrations: p.registrations, Keys: l.windows, Window: p.offset, Unannounced: true,
+		Lanes: e.Routes.Carriers(), Shares: cost.PlanPut(nil, 0, n, e.Routes.Caps), Owner: p,
+	}
+	if p.op.verb == wire.VerbGet {
+		t.Scheme = proto.Get
+		t.Lanes[0].Get(t)
+	} else {
+		t.Scheme = proto.Put
+		t.Lanes[0].Put(t)
+	}
+	return true
+}
+
+// Transferred implements link.Owner. A device's error says little, and may be the
+// fault of another piece. So the piece is tried again by requests, which fail only
+// if it is the key that is bad.
+func (p *devicePiece) Transferred(_ link.Flight, err error) {
+	op := p.op
+	e := op.engine
+	in := &e.initiator
+	e.Routes.Deregister(p.registrations)
+	in.onDevice--
+	switch {
+	case err == nil:
+	case op.cause != nil:
+		op.cutShort = true
+	default:
+		e.Log.Debug("cannot reach a peer's memory by RDMA; using requests", "error", err)
+		p.byRequests = true
+		track := in.trackFor(op)
+		track.again = append(track.again, p.run)
+		op.issuing++
+	}
+	in.giveBack(op)
+	in.schedule()
+}

@@ -1,0 +1,105 @@
+package route
+
+import (
+	"iter"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/cost"
+	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// Sort is all about a send, other than its size, that selects a scheme.
+type Sort struct {
+	kind                   hwio.MemoryKind
+	flags                  hwio.MemoryFlags
+	mapped, gathered, sync bool
+}
+
+type keptTable struct {
+	sort  Sort
+	table *proto.Table
+}
+
+var (
+	plainSlice = Sort{kind: hwio.Host, flags: hwio.Registrable}
+	allocated  = Sort{kind: hwio.Host, flags: hwio.Registrable, mapped: true}
+)
+
+// SortOf describes a payload. Sync says that its send waits for the match.
+func SortOf(s *link.Source, sync bool) Sort {
+	if s.Gathered() || s.Kind == "" {
+		return Sort{kind: hwio.Host, gathered: true, sync: sync}
+	}
+	return Sort{kind: s.Kind, flags: s.Flags, mapped: s.Segment != nil, sync: sync}
+}
+
+// String describes the sort, as in "host, from Alloc".
+func (s Sort) String() string {
+	text := string(s.kind)
+	switch {
+	case s.gathered:
+		text += ", gathered"
+	case s.mapped:
+		text += ", from Alloc"
+	case !s.flags.Has(hwio.Registrable):
+		text += ", not registrable"
+	}
+	if s.sync {
+		text += ", synchronous"
+	}
+	return text
+}
+
+// Table returns the choice of scheme for a sort of payload.
+func (r *Routes) Table(sort Sort) *proto.Table {
+	for i := range r.tables {
+		if r.tables[i].sort == sort {
+			return r.tables[i].table
+		}
+	}
+	table := cost.Select(cost.Situation{
+		Lanes: r.Caps, Kind: sort.kind, Flags: sort.flags,
+		Mapped: sort.mapped, Gathered: sort.gathered, Sync: sort.sync,
+		Force: r.cfg.Scheme, Threshold: r.cfg.Threshold, ForceFlush: r.cfg.ForceFlush,
+	})
+	r.tables = append(r.tables, keptTable{sort, table})
+	return table
+}
+
+// Revise selects afresh if loans have started or stopped working, as
+// they do when a sandbox is tightened.
+func (r *Routes) Revise() {
+	var lend, lendMapped bool
+	if r.Lender != nil {
+		lend, lendMapped = r.Lender.CanLend(false) == nil, r.Lender.CanLend(true) == nil
+	}
+	if r.tables != nil && lend == r.Caps[0].Lend && lendMapped == r.Caps[0].LendMapped {
+		return
+	}
+	for i := range r.Caps {
+		r.Caps[i].Lend, r.Caps[i].LendMapped = lend, lendMapped
+	}
+	r.tables = nil
+	r.AlwaysEager = min(r.Table(plainSlice).EagerLimit(), r.Table(allocated).EagerLimit())
+}
+
+// Tables yields each sort of payload that has been seen, with its table.
+func (r *Routes) Tables() iter.Seq2[Sort, *proto.Table] {
+	return func(yield func(Sort, *proto.Table) bool) {
+		for _, kept := range r.tables {
+			if !yield(kept.sort, kept.table) {
+				return
+			}
+		}
+	}
+}
+
+// WhyNoLoan returns why a peer on this host cannot read that sort of payload
+// directly. It is nil if it can, or is on another host.
+func (r *Routes) WhyNoLoan(sort Sort) error {
+	if r.Lender == nil {
+		return nil
+	}
+	return r.Lender.CanLend(sort.mapped)
+}

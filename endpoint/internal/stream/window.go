@@ -1,0 +1,86 @@
+package stream
+
+import (
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/wire"
+)
+
+// A stream that this side has opened or accepted always has wire.MinWindow. Any
+// more, and the whole window of one in the backlog, comes from two pools, in bytes.
+// With those empty, windows stop growing, and a backlog's writers wait.
+const (
+	endpointWindows = 32 << 20
+	workerWindows   = 256 << 20
+)
+
+// Windows is the pool that the streams of one worker share.
+type Windows struct{ bytes *semaphore.Weighted }
+
+// NewWindows returns a full pool.
+func NewWindows() Windows { return Windows{semaphore.NewWeighted(workerWindows)} }
+
+func (s *Stream) postWindow(kind uint8, total uint64) {
+	s.set.Host.Post(hwio.Header{Kind: kind, A: uint64(s.id), B: total})
+}
+
+// growWindow takes n bytes from the pools, if they have that many.
+func (s *Stream) growWindow(n int) bool {
+	t := s.set
+	if n == 0 || t.pooled+n > endpointWindows || !t.Windows.bytes.TryAcquire(int64(n)) {
+		return false
+	}
+	t.pooled += n
+	s.pooled += n
+	s.in.window.Grow(n)
+	return true
+}
+
+func (s *Stream) refund() {
+	s.set.pooled -= s.pooled
+	s.set.Windows.bytes.Release(int64(s.pooled))
+	s.pooled = 0
+}
+
+// grantStream tells the endpoint that a reader has made room.
+type grantStream Stream
+
+func (m *grantStream) Open() {
+	s := (*Stream)(m)
+	if !s.live() {
+		return
+	}
+	s.mu.Lock()
+	s.in.granting = false
+	s.growWindow(s.in.window.Shortfall())
+	total := s.in.window.Grant()
+	s.mu.Unlock()
+	s.postWindow(wire.KindWindow, total)
+}
+
+// deposit is the windows of an endpoint that ended before it was accepted. They stay
+// charged to the worker until it is accepted or closed, or peers could fill a
+// listener's backlog with bytes that nothing bounds.
+type deposit struct {
+	mu    sync.Mutex
+	bytes int
+	owned bool
+}
+
+// Adopt says that the program has accepted or closed the endpoint. It is safe from
+// any goroutine.
+func (t *Set) Adopt() { t.settleDeposit(0, true) }
+
+func (t *Set) settleDeposit(add int, own bool) {
+	d := &t.deposit
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.bytes, d.owned = d.bytes+add, d.owned || own
+	if d.owned && d.bytes > 0 {
+		t.Windows.bytes.Release(int64(d.bytes))
+		d.bytes = 0
+	}
+}

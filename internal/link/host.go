@@ -1,0 +1,52 @@
+package link
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/turn"
+)
+
+// Host is the endpoint, as its lanes see it.
+type Host interface {
+	// Frame handles a frame that is not the lane's own business. It runs under
+	// the host's turn, and payload is valid only during the call.
+	Frame(h hwio.Header, payload []byte)
+	// Message is a short cut for an eager tagged message with no meta. If it does
+	// not take the message, Frame follows. More is as for hwio.Sink.
+	Message(tag uint64, payload []byte) (taken, more bool)
+	// Place is hwio.Sink.Reserve for the host's own frames, which only a lane that
+	// shares its turn asks. Having placed a frame once, it must go on doing so.
+	Place(h hwio.Header, size int) []byte
+	// Placed is hwio.Sink.Release. A whole frame is not also passed to Frame.
+	Placed(h hwio.Header, whole bool)
+}
+
+// Shared is what the lanes of one endpoint have in common. It does not change
+// once the first lane exists.
+type Shared struct {
+	Host        Host
+	HostRef     *turn.Ref
+	Landings    Landings
+	Memory      *mem.Table
+	PeerTimeout time.Duration
+	Logger      *slog.Logger
+}
+
+// Note is a message to the host that knows what to do.
+type Note interface {
+	// Open runs under the host's turn.
+	Open()
+}
+
+// Broken tells the host that a lane can go no further. The lane keeps what it
+// holds until it is closed.
+type Broken struct {
+	Lane Lane
+	Err  error
+}
+
+// Idle tells the host that a lane has begun to carry only heartbeats.
+type Idle struct{ Lane Lane }

@@ -1,0 +1,122 @@
+package link
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/wire"
+)
+
+// PartID names one part of an incoming transfer.
+type PartID struct {
+	Transfer uint64
+	Part     uint32
+}
+
+// Landings says where incoming data goes, so that any lane can put it there
+// without asking the host. The zero value is ready, for any goroutine.
+type Landings struct {
+	mu     sync.Mutex
+	open   map[PartID]*Landing
+	newest uint64 // of the transfers that have had a landing
+}
+
+// Landing is the destination of one part.
+type Landing struct {
+	// These never change once it is open.
+	id           PartID
+	memory       *mem.Hold
+	offset, size int
+
+	writers sync.RWMutex // read-locked by each lane while it writes
+	landed  atomic.Int64
+	seams   atomic.Uint64         // see Covered
+	failure atomic.Pointer[error] // the first copy that failed
+}
+
+// Open makes l the destination of a part: size bytes of memory, from offset.
+// The lanes borrow both until Close.
+func (t *Landings) Open(l *Landing, id PartID, memory *mem.Hold, offset, size int) {
+	l.id, l.memory, l.offset, l.size = id, memory, offset, size
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.open == nil {
+		t.open = make(map[PartID]*Landing)
+	}
+	t.open[id], t.newest = l, max(t.newest, id.Transfer)
+}
+
+// Close waits out any copy in progress. After it, no lane touches the memory.
+// It returns the error of the first copy that failed.
+func (t *Landings) Close(l *Landing) error {
+	t.mu.Lock()
+	delete(t.open, l.id)
+	t.mu.Unlock()
+
+	l.writers.Lock()
+	defer l.writers.Unlock()
+	if err := l.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Landed returns how many bytes have arrived in frames.
+func (l *Landing) Landed() int { return int(l.landed.Load()) }
+
+// seamSeed is secret, so that a peer cannot choose frames whose seams add up.
+var seamSeed = maphash.MakeSeed()
+
+func seam(offset uint64) uint64 { return maphash.Comparable(seamSeed, offset) }
+
+// Count records that a frame has written n bytes at offset.
+func (l *Landing) Count(offset uint64, n int) {
+	l.seams.Add(seam(offset+uint64(n)) - seam(offset))
+	l.landed.Add(int64(n))
+}
+
+// Covered reports whether frames wrote each byte exactly once. A gap would pass
+// off what the memory held before as the peer's data. Each frame adds a hash of its
+// end and subtracts one of its start, so those of a whole cover cancel, in any order.
+func (l *Landing) Covered() bool { return l.seams.Load() == seam(uint64(l.size))-seam(0) }
+
+// Enter returns the landing for n bytes at offset in a part, to be left soon. It is
+// nil, with no error, if the part has ended.
+func (t *Landings) Enter(id PartID, offset uint64, n int) (*Landing, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if id.Transfer > t.newest {
+		return nil, wire.Violation("data for transfer %d, which was not asked for", id.Transfer)
+	}
+	l := t.open[id]
+	if l == nil {
+		return nil, nil
+	}
+	if n > l.size || offset > uint64(l.size-n) {
+		return nil, wire.Violation("%d bytes at offset %d of a part of %d", n, offset, l.size)
+	}
+	l.writers.RLock()
+	return l, nil
+}
+
+// Leave undoes Enter.
+func (l *Landing) Leave() { l.writers.RUnlock() }
+
+// Place returns the n bytes at offset, or nil if the CPU cannot address them.
+func (l *Landing) Place(offset uint64, n int) []byte {
+	if l.memory.Kind != hwio.Host {
+		return nil
+	}
+	return l.memory.Bytes[l.offset+int(offset):][:n]
+}
+
+// Write copies data to offset. A failure is kept for [Landings.Close].
+func (l *Landing) Write(offset uint64, data []byte) {
+	if err := l.memory.CopyIn(l.offset+int(offset), data); err != nil {
+		first := err // only a failure should allocate
+		l.failure.CompareAndSwap(nil, &first)
+	}
+}

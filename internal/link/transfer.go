@@ -1,0 +1,53 @@
+package link
+
+import (
+	"errors"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/cost"
+	"github.com/tagwire/tagwire/internal/wire"
+	"github.com/tagwire/tagwire/proto"
+)
+
+// The errors of a [Transfer] that did not fail on its own.
+var (
+	ErrAborted    = errors.New("transfer aborted")
+	ErrLaneClosed = errors.New("lane closed")
+)
+
+// Transfer is one movement of bytes by the lanes: a put of one part, or a get.
+// The lanes borrow all that it points to, until its Owner hears of its end.
+type Transfer struct {
+	ID     PartID
+	Scheme proto.Scheme
+	Source *Source      // a put's whole message; a get's destination
+	Offset int          // of the part, in Source
+	Keys   wire.Keys    // the peer's windows
+	Shares []cost.Share // who carries what, by offset in Source
+	Lanes  []Lane       // by Share.Lane
+
+	// Registrations, by lane, cover Source. Without them, only staging buffers
+	// are written one-sidedly.
+	Registrations []hwio.Registration
+	// Fenced ends each leg with its own ATP, with no flush.
+	Fenced bool
+	// Unannounced makes it RDMA alone, of which the peer is not told: there is no
+	// ATP. Source then starts at offset Window in the peer's windows.
+	Unannounced bool
+	Window      int
+	// Owner hears of its end.
+	Owner Owner
+}
+
+// Flight is a [Transfer] that is under way.
+type Flight interface {
+	// Abort asks the lanes to stop soon. Its owner still hears of its end.
+	Abort()
+}
+
+// Owner is the operation that a [Transfer] is part of.
+type Owner interface {
+	// Transferred runs once, under the host's turn. A nil error means that the
+	// transfer committed, even if it was aborted too late to stop it.
+	Transferred(f Flight, err error)
+}

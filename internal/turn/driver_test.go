@@ -1,0 +1,106 @@
+package turn
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// device is a source whose completions are functions, which any goroutine adds.
+type device struct {
+	bell        *hwio.Bell
+	completions chan func()
+	polls       atomic.Int64
+}
+
+func newDevice(p *probe) *device {
+	d := &device{completions: make(chan func(), 1)}
+	p.do(func() { d.bell = p.Poll(d, false) })
+	return d
+}
+
+func (d *device) complete(f func()) {
+	d.completions <- f
+	d.bell.Ring()
+}
+
+func (d *device) Arm() bool { return len(d.completions) == 0 }
+
+func (d *device) Poll() bool {
+	d.polls.Add(1)
+	select {
+	case f := <-d.completions:
+		f()
+		return true
+	default:
+		return false
+	}
+}
+
+// Each round leaves the CQ in another state: callers polling, the feeder on, or asleep.
+func TestEveryKindOfWaiterIsWokenFromEveryState(t *testing.T) {
+	waits := []func(Future[int]){
+		func(f Future[int]) { _, _ = f.Wait() },
+		func(f Future[int]) { <-f.Done() },
+		func(f Future[int]) { waitAny(f) },
+		func(f Future[int]) { // nobody polls
+			for !Resolved(f) {
+				time.Sleep(50 * time.Microsecond)
+			}
+		},
+	}
+	delays := []time.Duration{0, 0, spinLimit, 0, 2 * nap}
+	eachForm(t, func(t *testing.T, pool *Pool) {
+		p := spawn(t, pool, nil)
+		d := newDevice(p)
+		for round := range 2 * len(waits) * len(delays) {
+			f, promise := NewFuture[int](), new(Promise[int])
+			promise.Bind(f, p.CQ().Group(), nil)
+			rung := make(chan struct{})
+			time.AfterFunc(delays[round%len(delays)], func() {
+				d.complete(func() { promise.Resolve(round, nil) })
+				close(rung)
+			})
+			waits[round%len(waits)](f)
+			got, _ := f.Wait()
+			require.Equal(t, round, got)
+			<-rung
+		}
+	})
+}
+
+func TestAnIdleCQStopsPollingThoughSomebodyWaits(t *testing.T) {
+	eachForm(t, func(t *testing.T, pool *Pool) {
+		p := spawn(t, pool, nil)
+		d := newDevice(p)
+		p.CQ().Group().Subscribe()
+		defer p.CQ().Group().Unsubscribe()
+		require.Eventually(t, func() bool {
+			before := d.polls.Load()
+			time.Sleep(10 * nap)
+			return before > 0 && d.polls.Load() == before
+		}, time.Minute, nap)
+	})
+}
+
+func TestSpinningBacksOffWhileItLoses(t *testing.T) {
+	var p pacer
+	spins := func(waits int) (n int) {
+		for range waits {
+			p.begin()
+			if p.again(false) {
+				n++
+			}
+			p.lost()
+		}
+		return n
+	}
+	require.Equal(t, freeMisses, spins(freeMisses))
+	spins(500)
+	require.LessOrEqual(t, spins(10<<maxBackoff), 10)
+	require.Positive(t, spins(2<<maxBackoff), "it tries again now and then")
+}

@@ -1,0 +1,20 @@
+package turn
+
+// Linger polls for f as Wait does, for as long as that pays, but never parks. It
+// reports whether f has resolved. It is for a goroutine that would rather end than
+// sleep, and which has subscribed, so that the feeder takes over from it.
+func Linger[T any](f Future[T]) bool {
+	if Resolved(f) {
+		return true
+	}
+	g := f.c.group
+	result := g.spin(&f.c.signal)
+	if result != spinWon {
+		g.subscribe(result == spinSpent)
+		g.Unsubscribe()
+	}
+	return result == spinWon
+}
+
+// Resolved reports whether Wait would return at once.
+func Resolved[T any](f Future[T]) bool { return f.c == nil || f.c.resolved() }
