@@ -86,6 +86,12 @@ func TestSweepDrawsAChart(t *testing.T) {
 	}
 }
 
+func TestSchemesLeavesOutWhatCannotCarryTheSize(t *testing.T) {
+	var out strings.Builder
+	require.NoError(t, run(t.Context(), strings.Fields("schemes -rows tcp-latency -sizes 128k -rounds 2 -duration 1ms"), &out, io.Discard))
+	assert.Regexp(t, `\| 128 KiB \| put +\| [\d.]+ .?s +\| n/a +\| n/a +(\| [\d.]+ .?s +){4}\| [\d.]+x`, out.String())
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	for line, want := range map[string]string{
 		"tabel":          `unknown part "tabel"`,

@@ -61,47 +61,58 @@ func via(ep *tagwire.Endpoint) []string {
 	return names
 }
 
-// Run makes one measurement.
+// Run makes one measurement, and returns the result of its last turn.
 func (c *Client) Run(ctx context.Context, spec Spec) (Result, error) {
-	s, err := newSession(ctx, spec, true)
+	results, err := c.run(ctx, spec, nil)
 	if err != nil {
 		return Result{}, err
 	}
+	return results[len(results)-1], nil
+}
+
+// run returns a result for each turn. Only the last has the allocations and memory.
+func (c *Client) run(ctx context.Context, spec Spec, b baton) ([]Result, error) {
+	s, err := newSession(ctx, spec, true)
+	if err != nil {
+		return nil, err
+	}
 	defer s.close()
+	s.baton = b
 	control, err := c.dial(ctx, c.control)
 	if err != nil {
-		return Result{}, err
+		return nil, err
 	}
 	defer hangUp(ctx, control)
 
 	if err := sendControl(ctx, control, request{controlVersion, s.Spec}); err != nil {
-		return Result{}, err
+		return nil, err
 	}
 	offer, err := recvControl[reply](ctx, control, 2*controlTimeout)
 	if err != nil {
-		return Result{}, fmt.Errorf("%s did not answer as a perf server: %w", c.addr, err)
+		return nil, fmt.Errorf("%s did not answer as a perf server: %w", c.addr, err)
 	}
 	if err := offer.err(); err != nil {
-		return Result{}, err
+		return nil, err
 	}
 
-	result, ours, err := c.drive(s, offer.Ticket)
+	results, ours, err := c.drive(s, offer.Ticket)
 	if err != nil {
 		// The cause may lie with the server, which then says so.
 		s.close()
 		report, _ := recvControl[reply](ctx, control, time.Second)
-		return Result{}, errors.Join(err, report.err())
+		return nil, errors.Join(err, report.err())
 	}
 	report, err := recvControl[reply](ctx, control, grace)
 	if err := errors.Join(err, report.err()); err != nil {
-		return Result{}, err
+		return nil, err
 	}
+	result := &results[len(results)-1]
 	result.Allocs = float64(ours.Mallocs+report.Usage.Mallocs) / float64(max(result.Messages, 1))
 	result.Memory = ours.Memory + report.Usage.Memory
-	return result, nil
+	return results, nil
 }
 
-func (c *Client) drive(s *session, ticket string) (Result, usage, error) {
+func (c *Client) drive(s *session, ticket string) ([]Result, usage, error) {
 	start := time.Now()
 	endpoints := make([]*tagwire.Endpoint, 1+s.Peers)
 	for i := range endpoints {
@@ -110,23 +121,43 @@ func (c *Client) drive(s *session, ticket string) (Result, usage, error) {
 			err = sendControl(s.life, ep, hello{ticket, i})
 		}
 		if err != nil {
-			return Result{}, usage{}, err
+			return nil, usage{}, err
 		}
 		endpoints[i] = ep
 	}
 	s.ep, s.peers = endpoints[0], endpoints[1:]
 	connect, lanes := time.Since(start), via(s.ep)
 
-	warmUp, timed := NewMeter(s.WarmUp()), NewMeter(s.Duration)
-	timed.loop = s.Loop
-	used, err := s.run(
-		func() error { return s.test.drive(s, warmUp) },
-		func() error { s.cancelled.Store(0); return s.test.drive(s, timed) },
-	)
-	if err == nil {
-		err = s.abortOn(s.signal()) // the server may now close its side
+	var results []Result
+	used, err := s.run(func(turn int) error {
+		if turn == 0 {
+			return s.test.drive(s, NewMeter(s.WarmUp()))
+		}
+		timed := NewMeter(s.Duration)
+		timed.loop = s.Loop
+		s.cancelled.Store(0)
+		err := s.test.drive(s, timed)
+		results = append(results, timed.Result(s.Spec))
+		return err
+	})
+	if err != nil {
+		return nil, usage{}, err
 	}
-	result := timed.Result(s.Spec)
-	result.Via, result.Connect, result.Cancelled = lanes, connect, s.cancelled.Load()
-	return result, used, err
+	scheme := mainScheme(s.ep.Stats().Sent)
+	for i := range results {
+		r := &results[i]
+		r.Via, r.SentBy, r.Connect, r.Cancelled = lanes, scheme, connect, s.cancelled.Load()
+	}
+	return results, used, s.abortOn(s.signal()) // the server may now close its side
+}
+
+// mainScheme names the scheme that carried the most bytes.
+func mainScheme(sent map[tagwire.Scheme]tagwire.Traffic) string {
+	main := tagwire.SchemeEager
+	for scheme, traffic := range sent {
+		if traffic.Bytes > sent[main].Bytes {
+			main = scheme
+		}
+	}
+	return main.String()
 }

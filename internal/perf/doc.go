@@ -5,7 +5,7 @@
 //  1. The client dials the server and sends a [Spec], which the server checks.
 //  2. Both make a fresh worker with the Spec's options. The server's borrows the
 //     listening address while the client dials it, so one open port is enough.
-//  3. The [Test] runs twice, to warm up and then against a [Meter].
+//  3. The [Test] runs to warm up, and then against a [Meter] for each turn.
 //  4. The server reports its allocations and memory, or why it failed.
 //
 // A new kind of measurement is a file with its two halves, and a row in [Tests].

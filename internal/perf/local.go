@@ -36,17 +36,24 @@ func ServeIfChild() {
 }
 
 // RunLocal makes one measurement, against a second process of its own.
-func RunLocal(ctx context.Context, spec Spec) (Result, error) {
+func RunLocal(ctx context.Context, spec Spec) (result Result, err error) {
+	err = withLocalServer(ctx, func(c *Client) (err error) {
+		result, err = c.Run(ctx, spec)
+		return err
+	})
+	return result, err
+}
+
+func withLocalServer(ctx context.Context, use func(*Client) error) error {
 	server, err := StartServer(ctx, "")
 	if err != nil {
-		return Result{}, err
+		return err
 	}
 	client, err := NewClient(server.Line)
 	if err != nil {
-		return Result{}, errors.Join(err, server.Close())
+		return errors.Join(err, server.Close())
 	}
-	result, err := client.Run(ctx, spec)
-	return result, errors.Join(err, client.Close(), server.Close())
+	return errors.Join(use(client), client.Close(), server.Close())
 }
 
 // Profile calls run, and writes a CPU profile of it to path unless that is empty.

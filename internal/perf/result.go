@@ -11,7 +11,9 @@ import (
 type Result struct {
 	Spec
 	// Via names the transport of each lane that the endpoint had.
-	Via      []string      `json:"via,omitempty"`
+	Via []string `json:"via,omitempty"`
+	// SentBy names the scheme by which the client sent the most bytes.
+	SentBy   string        `json:"sent_by,omitempty"`
 	Messages int64         `json:"messages"`
 	Elapsed  time.Duration `json:"elapsed_ns"`
 

@@ -111,8 +111,7 @@ func (v *Server) start(ctx context.Context, control *tagwire.Endpoint, spec Spec
 		return err
 	}
 	v.running.Go(func() {
-		pass := func() error { return s.test.answer(s) }
-		used, err := s.run(pass, pass)
+		used, err := s.run(func(int) error { return s.test.answer(s) })
 		if err == nil {
 			err = s.abortOn(s.await()) // until then the client may still be receiving
 		}

@@ -24,7 +24,8 @@ const (
 type session struct {
 	Spec
 	test    Test
-	driving bool // on the client
+	driving bool  // on the client
+	baton   baton // nil unless other sessions in this process take turns with it
 
 	// life ends when the session is aborted, which shuts the worker down. So ctx,
 	// the context of the measured operations, need not be cancellable.
@@ -50,7 +51,7 @@ type session struct {
 
 // usage is what one side of a measurement cost.
 type usage struct {
-	Mallocs uint64 // in the timed pass
+	Mallocs uint64 // in the last pass
 	Memory  int64  // growth of the peak resident bytes
 }
 
@@ -72,7 +73,7 @@ func newSession(ctx context.Context, spec Spec, driving bool) (*session, error) 
 		return nil, err
 	}
 
-	limit := spec.Duration + grace
+	limit := spec.timed() + grace
 	ctx, release := context.WithTimeoutCause(ctx, limit, fmt.Errorf("not finished after %v", limit))
 	s.life, s.abort = context.WithCancelCause(ctx)
 	s.aborted = s.life.Done()
@@ -105,23 +106,32 @@ func (s *session) abortOn(err error) error {
 	return context.Cause(s.life)
 }
 
-// run prepares the test, and runs the warm-up pass and the timed one.
-func (s *session) run(warmUp, timed func() error) (usage, error) {
+// run prepares the test, and runs pass 0 to warm up, and then one for each turn.
+func (s *session) run(pass func(turn int) error) (usage, error) {
 	if s.test.prepare != nil {
 		if err := s.test.prepare(s); err != nil {
 			return usage{}, s.abortOn(err)
 		}
 	}
 	var used usage
-	for _, pass := range []func() error{warmUp, timed} {
-		before := mallocs()
-		if err := s.meet(); err != nil {
+	for turn := range 1 + s.turns() {
+		err := s.baton.hold(s.life, func() error {
+			before := mallocs()
+			if err := s.meet(); err != nil {
+				return err
+			}
+			err := pass(turn)
+			if used.Mallocs = mallocs() - before; err == nil && s.Turns > 0 {
+				err = s.meet() // the other side's checks must not run in another session's turn
+			}
+			return err
+		})
+		if err != nil {
 			return usage{}, s.abortOn(err)
 		}
-		if err := pass(); err != nil {
-			return usage{}, s.abortOn(err)
-		}
-		used.Mallocs = mallocs() - before
+	}
+	if err := s.baton.await(s.life); err != nil { // closing would disturb the others
+		return usage{}, err
 	}
 	used.Memory = peakResident() - s.peakBefore
 	return used, s.abortOn(s.cleanUp())

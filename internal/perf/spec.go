@@ -16,7 +16,8 @@ const (
 	MaxWindow   = 1 << 20 // messages in flight
 	MaxPeers    = 4096
 	MaxLanes    = 16
-	MaxDuration = time.Hour
+	MaxDuration = time.Hour // of all the turns together
+	MaxTurns    = 1000
 
 	maxNameLength = 64 // bytes in the name of a transport or scheme
 )
@@ -38,6 +39,8 @@ type Spec struct {
 	Window   int           `json:"window,omitempty"` // messages in flight
 	Peers    int           `json:"peers,omitempty"`  // endpoints besides the session's own
 	Bulk     int           `json:"bulk,omitempty"`   // bytes in a competing transfer
+	// Turns is how many timed passes there are, each of Duration. Zero means one.
+	Turns int `json:"turns,omitempty"`
 
 	Transport string `json:"transport,omitempty"`
 	Scheme    string `json:"scheme,omitempty"`
@@ -59,8 +62,8 @@ func (s Spec) Resolve() (Spec, error) {
 	if len(s.Transport) > maxNameLength || len(s.Scheme) > maxNameLength {
 		return s, fmt.Errorf("the name of a transport or scheme has at most %d bytes", maxNameLength)
 	}
-	if s.Duration <= 0 || s.Duration > MaxDuration {
-		return s, fmt.Errorf("duration %v is out of range: want more than 0 and at most %v", s.Duration, MaxDuration)
+	if longest := MaxDuration / time.Duration(s.turns()); s.Duration <= 0 || s.Duration > longest {
+		return s, fmt.Errorf("duration %v is out of range: want more than 0 and at most %v", s.Duration, longest)
 	}
 	if _, err := s.options(); err != nil {
 		return s, err
@@ -70,6 +73,7 @@ func (s Spec) Resolve() (Spec, error) {
 		inRange("window", s.Window, 0, MaxWindow),
 		inRange("peers", s.Peers, 0, MaxPeers),
 		inRange("bulk", s.Bulk, 0, MaxSize),
+		inRange("turns", s.Turns, 0, MaxTurns),
 		inRange("lanes", s.Lanes, 0, MaxLanes),
 	)
 	if err != nil {
@@ -119,5 +123,10 @@ func (s Spec) options() ([]tagwire.Option, error) {
 	return opts, nil
 }
 
-// WarmUp is the duration of the pass before the timed one.
-func (s Spec) WarmUp() time.Duration { return min(s.Duration/5, 100*time.Millisecond) }
+func (s Spec) turns() int { return max(s.Turns, 1) }
+
+// timed is the duration of all the timed passes.
+func (s Spec) timed() time.Duration { return s.Duration * time.Duration(s.turns()) }
+
+// WarmUp is the duration of the pass before the timed ones.
+func (s Spec) WarmUp() time.Duration { return min(s.timed()/5, 100*time.Millisecond) }
