@@ -116,6 +116,4 @@ type Caps struct {
 
 	// Syscalls says that an empty Poll costs a system call.
 	Syscalls bool
-	// Direct says that large payloads are read into place with Sink.Reserve.
-	Direct bool
 }

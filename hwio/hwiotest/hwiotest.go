@@ -32,9 +32,13 @@ type Option func(*suite)
 // themselves. A slow transport gives a factor below 1.
 func Scale(factor float64) Option { return func(s *suite) { s.scale = factor } }
 
+// ReadsIntoPlace adds the checks for a transport that uses [hwio.Sink.Reserve].
+func ReadsIntoPlace() Option { return func(s *suite) { s.reserves = true } }
+
 type suite struct {
-	pair  Pair
-	scale float64
+	reserves bool
+	pair     Pair
+	scale    float64
 }
 
 // Run checks connections from pair against every contract that they implement.

@@ -8,31 +8,31 @@ import (
 	"github.com/tagwire/tagwire/hwio"
 )
 
-func (s *suite) connectDirect(t *testing.T) (a, b *end) {
+func (s *suite) connectReserving(t *testing.T) (a, b *end) {
 	t.Helper()
-	a, b = s.connect(t)
-	if caps := b.conn.Caps(); !caps.Direct {
-		t.Skipf("transport %q does not read into place", caps.Transport)
+	if !s.reserves {
+		t.Skip("Run was not given ReadsIntoPlace")
 	}
+	a, b = s.connect(t)
 	b.reserving = true
 	return a, b
 }
 
 func (s *suite) reserve(t *testing.T) {
-	a, b := s.connectDirect(t)
+	a, b := s.connectReserving(t)
 	var frames []hwio.Frame
 	for _, size := range sizesUpTo(a.conn.Caps().MaxPayload, 2) {
 		frames = append(frames, frame(len(frames), size), frame(len(frames)+1, 5))
 	}
 	a.send(frames...)
 	b.expect(frames, a)
-	assert.Positive(t, b.placed, "Caps.Direct is set, but no payload was read into place")
+	assert.Positive(t, b.placed, "no payload was read into place")
 }
 
 // reserveDeclinedMidway stalls a sender inside a frame, so that the receiver has
 // to reserve a second time.
 func (s *suite) reserveDeclinedMidway(t *testing.T) {
-	a, b := s.connectDirect(t)
+	a, b := s.connectReserving(t)
 	for attempt := range 8 {
 		size := a.conn.Caps().MaxPayload - 1009*attempt
 		b.expect(a.fill(0, size))

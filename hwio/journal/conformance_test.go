@@ -9,12 +9,17 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	forBoth(t, func(t *testing.T, pair hwiotest.Pair) {
-		hwiotest.Run(t, func(t *testing.T) (hwio.Conn, hwio.Conn) {
-			a, b := pair(t)
-			return escaping{Wrap(a, [32]byte{}, true)}, escaping{Wrap(b, [32]byte{}, false)}
-		}, hwiotest.Scale(0.2))
+	t.Run("tcp", func(t *testing.T) {
+		hwiotest.Run(t, journalled(tcpPair), hwiotest.Scale(0.2), hwiotest.ReadsIntoPlace())
 	})
+	t.Run("shm", func(t *testing.T) { hwiotest.Run(t, journalled(shmPair), hwiotest.Scale(0.2)) })
+}
+
+func journalled(pair hwiotest.Pair) hwiotest.Pair {
+	return func(t *testing.T) (hwio.Conn, hwio.Conn) {
+		a, b := pair(t)
+		return escaping{Wrap(a, [32]byte{}, true)}, escaping{Wrap(b, [32]byte{}, false)}
+	}
 }
 
 // escaping gets the suite's frames past the kinds that a journal keeps for itself.

@@ -183,8 +183,8 @@ func (e *end) Deliver(h hwio.Header, payload []byte) bool {
 	return true
 }
 
-func (*end) Reserve(hwio.Header, int) []byte { panic("shm is not Direct") }
-func (*end) Release(hwio.Header, int, bool)  { panic("shm is not Direct") }
+func (*end) Reserve(hwio.Header, int) []byte { panic("shm reads nothing into place") }
+func (*end) Release(hwio.Header, int, bool)  { panic("shm reads nothing into place") }
 func (*end) Complete(*hwio.Op, error)        { panic("shm is not RDMA") }
 
 // until polls until done. It sleeps once the connection has gone quiet, so a

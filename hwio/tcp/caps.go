@@ -37,7 +37,6 @@ func describe(c net.Conn) hwio.Caps {
 		Overhead:   postOverhead,
 		Bandwidth:  localBandwidth,
 		Syscalls:   true,
-		Direct:     true,
 	}
 	local := addressOf(c.LocalAddr())
 	if !local.IsValid() {

@@ -29,7 +29,7 @@ func TestConformance(t *testing.T) {
 			hwiotest.Run(t, func(t *testing.T) (hwio.Conn, hwio.Conn) {
 				a, b := sockets(t, c.network)
 				return c.pair(t, a, b)
-			}, hwiotest.Scale(c.scale))
+			}, hwiotest.Scale(c.scale), hwiotest.ReadsIntoPlace())
 		})
 	}
 }

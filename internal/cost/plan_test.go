@@ -20,7 +20,7 @@ var (
 	}}
 	readerLane = LaneCaps{Reader: true, Caps: shmLane.Caps}
 	tcpLane    = LaneCaps{Caps: hwio.Caps{
-		Transport: "tcp", MaxPayload: 256 << 10, Latency: 5000, Overhead: 3000, Bandwidth: 4e9, Direct: true,
+		Transport: "tcp", MaxPayload: 256 << 10, Latency: 5000, Overhead: 3000, Bandwidth: 4e9,
 	}}
 	rcLane = LaneCaps{RDMA: true, Signal: true, Requires: hwio.Registrable, Caps: hwio.Caps{
 		Transport: "rc", MaxPayload: 32 << 10, Latency: 1500, Overhead: 100, Bandwidth: 12e9,

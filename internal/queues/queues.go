@@ -50,12 +50,6 @@ func (a *Arrived[R, M]) Queued() bool { return a.node.in(byAge) }
 func (p *Posted[R, M]) key() proto.Match  { return p.Match }
 func (a *Arrived[R, M]) key() proto.Match { return proto.Exact(a.Tag) }
 
-// Post queues p as the newest receive.
-func (q *Queues[R, M]) Post(p *Posted[R, M]) {
-	q.NumberPosted(p)
-	q.Repost(p)
-}
-
 // NumberPosted gives p the newest place, for a later Repost.
 func (q *Queues[R, M]) NumberPosted(p *Posted[R, M]) {
 	q.places++
@@ -110,21 +104,10 @@ func (q *Queues[R, M]) Wanted(from *Origin[R, M]) bool {
 	return q.anyPeer.head != nil || q.receivesFrom(from).head != nil
 }
 
-// OldestPosted returns the first item of AllPosted, or nil.
-func (q *Queues[R, M]) OldestPosted(from *Origin[R, M]) *Posted[R, M] {
-	return q.receivesFrom(from).oldest()
-}
-
 // AllPosted yields the receives that name that peer, or that name none if from is
 // nil, oldest first. The loop may remove the one that it is given.
 func (q *Queues[R, M]) AllPosted(from *Origin[R, M]) iter.Seq[*Posted[R, M]] {
 	return q.receivesFrom(from).all(byAge)
-}
-
-// Keep queues a as the newest message.
-func (q *Queues[R, M]) Keep(a *Arrived[R, M]) {
-	q.NumberArrived(a)
-	q.Restore(a)
 }
 
 // NumberArrived gives a the newest place, for a later Restore.

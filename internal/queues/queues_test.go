@@ -96,7 +96,7 @@ func (m *matchModel) post(t *rapid.T) {
 			m.q.NumberPosted(p)
 			m.unposted = append(m.unposted, p)
 		} else {
-			m.q.Post(p)
+			m.q.post(p)
 			m.posted = append(m.posted, p)
 		}
 	}
@@ -110,7 +110,7 @@ func (m *matchModel) keep(t *rapid.T) {
 			m.q.NumberArrived(a)
 			m.removed = append(m.removed, a)
 		} else {
-			m.q.Keep(a)
+			m.q.keep(a)
 			m.arrived = append(m.arrived, a)
 		}
 	}
@@ -151,7 +151,6 @@ func (m *matchModel) check(t *rapid.T) {
 		arrived := filtered(m.arrived, func(a *testArrived) bool { return from == nil || a.From == from })
 		require.True(t, slices.Equal(posted, slices.Collect(m.q.AllPosted(from))), "receives")
 		require.True(t, slices.Equal(arrived, slices.Collect(m.q.AllArrived(from))), "messages")
-		require.Same(t, firstOf(posted), m.q.OldestPosted(from))
 		require.Same(t, firstOf(arrived), m.q.OldestArrived(from))
 		require.Equal(t, len(arrived) > 0, m.q.HasArrived(from))
 		wanted := slices.ContainsFunc(m.posted, func(p *testPosted) bool { return p.From == nil || p.From == from })
@@ -191,14 +190,14 @@ func TestQueuesWalkSurvivesOtherChanges(t *testing.T) {
 	receives := make([]testPosted, 6)
 	for i := range receives {
 		receives[i].Owner = i
-		q.Post(&receives[i])
+		q.post(&receives[i])
 	}
 	var seen []int
 	for p := range q.AllPosted(nil) {
 		seen = append(seen, p.Owner)
 		q.Unpost(&receives[p.Owner+1])
 		q.Unpost(p)
-		q.Post(p)
+		q.post(p)
 	}
 	assert.Equal(t, []int{0, 2, 4}, seen)
 }
@@ -208,8 +207,8 @@ func TestQueuesRefuseANodeTwice(t *testing.T) {
 	p, a := new(testPosted), &testArrived{From: new(testOrigin)}
 	q.Unpost(p)
 	q.Remove(a)
-	q.Post(p)
-	q.Keep(a)
+	q.post(p)
+	q.keep(a)
 	assert.Panics(t, func() { q.Repost(p) })
 	assert.Panics(t, func() { q.Restore(a) })
 }
@@ -217,8 +216,8 @@ func TestQueuesRefuseANodeTwice(t *testing.T) {
 // backlog queues n receives and n messages, with tags from 1.
 func backlog(q *testQueues, from *testOrigin, n int) {
 	for i := range uint64(n) {
-		q.Post(&testPosted{Match: proto.Exact(i + 1)})
-		q.Keep(&testArrived{Tag: i + 1, From: from})
+		q.post(&testPosted{Match: proto.Exact(i + 1)})
+		q.keep(&testArrived{Tag: i + 1, From: from})
 	}
 }
 
@@ -253,9 +252,9 @@ func TestQueuesDoNotAllocate(t *testing.T) {
 		backlog(&q, &from, n)
 		p, a := &testPosted{Match: proto.Exact(0)}, &testArrived{From: &from}
 		assert.Zero(t, testing.AllocsPerRun(100, func() {
-			q.Post(p)
+			q.post(p)
 			q.Unpost(q.FindPosted(&from, 0))
-			q.Keep(a)
+			q.keep(a)
 			q.Remove(q.FindArrived(&from, proto.Exact(0)))
 		}), "behind %d", n)
 	}
@@ -274,16 +273,28 @@ func BenchmarkQueues(b *testing.B) {
 		b.Run(fmt.Sprintf("posted/behind=%d", n), func(b *testing.B) {
 			p := &testPosted{Match: proto.Exact(0)}
 			for b.Loop() {
-				q.Post(p)
+				q.post(p)
 				q.Unpost(q.FindPosted(&from, 0))
 			}
 		})
 		b.Run(fmt.Sprintf("arrived/behind=%d", n), func(b *testing.B) {
 			a := &testArrived{From: &from}
 			for b.Loop() {
-				q.Keep(a)
+				q.keep(a)
 				q.Remove(q.FindArrived(&from, proto.Exact(0)))
 			}
 		})
 	}
+}
+
+// post queues p as the newest receive.
+func (q *Queues[R, M]) post(p *Posted[R, M]) {
+	q.NumberPosted(p)
+	q.Repost(p)
+}
+
+// keep queues a as the newest message.
+func (q *Queues[R, M]) keep(a *Arrived[R, M]) {
+	q.NumberArrived(a)
+	q.Restore(a)
 }

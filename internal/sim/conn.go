@@ -39,7 +39,7 @@ var errReset = errors.New("connection reset")
 
 func (c *conn) Caps() hwio.Caps {
 	return hwio.Caps{
-		Transport: "sim", MaxPayload: c.link.maxPayload, Syscalls: c.link.stream, Direct: c.link.stream,
+		Transport: "sim", MaxPayload: c.link.maxPayload, Syscalls: c.link.stream,
 		Latency: time.Microsecond, Overhead: 100 * time.Nanosecond, Bandwidth: c.bandwidth,
 	}
 }
