@@ -11,7 +11,6 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/tagwire/tagwire/internal/config"
-	"github.com/tagwire/tagwire/proto"
 )
 
 // Option is a setting for NewWorker, which reports a bad value. A later option
@@ -109,7 +108,7 @@ func WithFailover(window time.Duration) Option {
 
 // WithScheme uses one scheme for every message that it can carry, in place of the
 // cheapest. It is for measuring and debugging.
-func WithScheme(s proto.Scheme) Option { return option("WithScheme", (*config.Config).SetScheme, s) }
+func WithScheme(s Scheme) Option { return option("WithScheme", (*config.Config).SetScheme, s) }
 
 // WithRendezvousThreshold makes messages of at least that many bytes wait for their
 // receive, and sends smaller ones eagerly where they fit a frame. By default cost
