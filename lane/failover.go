@@ -9,7 +9,7 @@ type journal interface {
 	Silent(cause error)
 	// Syscalls is Caps.Syscalls for the present carrier.
 	Syscalls() bool
-	// HasPlain reports whether its methods of plainConn can succeed.
+	// HasPlain reports whether its methods of link.PlainConn can succeed.
 	HasPlain() bool
 	// RDMA returns nil if the first carrier has none.
 	RDMA() hwio.RDMA

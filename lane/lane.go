@@ -23,9 +23,9 @@ type lane struct {
 	direct  bool // shares the host's turn, so the two can call each other
 	conn    hwio.Conn
 	caps    hwio.Caps
-	plain   plainConn // nil unless conn is one, and the lane is direct
-	rdma    hwio.RDMA // nil if conn has none
-	journal journal   // conn, if failover is on
+	plain   link.PlainConn // nil unless conn is one, and the lane is direct
+	rdma    hwio.RDMA      // nil if conn has none
+	journal journal        // conn, if failover is on
 
 	forwarded atomic.Int64 // bytes in the host's mailbox; see maxForwarded
 
@@ -58,7 +58,7 @@ func Spawn(shared *link.Shared, index int, ref *turn.Ref, conn hwio.Conn) link.L
 		l.caps = conn.Caps()
 		l.rdma, _ = conn.(hwio.RDMA)
 		if l.direct {
-			l.plain, _ = conn.(plainConn)
+			l.plain, _ = conn.(link.PlainConn)
 		}
 		l.findJournal()
 	}

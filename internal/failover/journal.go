@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/link"
 )
 
 // Journal is a connection that outlives its carriers. Like any [hwio.Conn], it
@@ -23,13 +24,13 @@ type Journal struct {
 	cuts atomic.Uint64 // a bit for each lane named by a kindCut, until the manager looks
 
 	bell       *hwio.Bell
-	carrier    hwio.Conn     // nil while down
-	plain      plainCarrier  // the first carrier, if it is one, until it is shared or closed
-	last       hwio.Lingerer // the carrier at Close, if it may linger
-	generation uint64        // of the carrier; the first is 0
-	trunk      *trunk        // set once the carrier is shared with other lanes
-	fault      error         // why the carrier must be given up, once it has been read
-	err        error         // why the lane is over
+	carrier    hwio.Conn      // nil while down
+	plain      link.PlainConn // the first carrier, if it is one, until it is shared or closed
+	last       hwio.Lingerer  // the carrier at Close, if it may linger
+	generation uint64         // of the carrier; the first is 0
+	trunk      *trunk         // set once the carrier is shared with other lanes
+	fault      error          // why the carrier must be given up, once it has been read
+	err        error          // why the lane is over
 	closed     bool
 
 	out    output
@@ -58,7 +59,7 @@ func NewJournal(conn hwio.Conn, secret [32]byte, dialler bool) *Journal {
 	j := &Journal{caps: conn.Caps(), carrier: conn, identity: identity{secret, dialler}}
 	j.caps.MaxPayload = min(j.caps.MaxPayload, maxPayload)
 	j.out.open, j.in.open, j.in.ackAt, j.watch.on = true, true, ackBytes, true
-	j.plain, _ = conn.(plainCarrier)
+	j.plain, _ = conn.(link.PlainConn)
 	j.device.rdma, _ = conn.(hwio.RDMA)
 	return j
 }

@@ -2,19 +2,11 @@ package failover
 
 import "github.com/tagwire/tagwire/hwio"
 
-// plainCarrier has short cuts for a frame whose header has only Kind and A, as
-// shared memory does. A journal passes them on for as long as it has that carrier
-// to itself.
-type plainCarrier interface {
-	PostPlain(kind uint8, a uint64, payload []byte) bool
-	PeekPlain(kind uint8, spins int) (a uint64, payload []byte)
-	SkipPlain(size int)
-}
-
-// HasPlain reports whether the short cuts can succeed.
+// HasPlain reports whether the methods of link.PlainConn can succeed. A journal
+// passes on its first carrier's, for as long as it has that carrier to itself.
 func (j *Journal) HasPlain() bool { return j.plain != nil }
 
-// PostPlain posts one frame, or does nothing and leaves it to Post.
+// PostPlain implements link.PlainConn.
 func (j *Journal) PostPlain(kind uint8, a uint64, payload []byte) bool {
 	o := &j.out
 	if j.plain == nil || !o.open || o.midFrame || o.hasDue() || o.backlog.full() || !j.plain.PostPlain(kind, a, payload) {
@@ -25,8 +17,7 @@ func (j *Journal) PostPlain(kind uint8, a uint64, payload []byte) bool {
 	return true
 }
 
-// PeekPlain returns the next frame if it is plain and of that kind, and otherwise
-// a nil payload.
+// PeekPlain implements link.PlainConn.
 func (j *Journal) PeekPlain(kind uint8, spins int) (a uint64, payload []byte) {
 	if j.plain == nil || !j.in.open {
 		return 0, nil
@@ -34,7 +25,7 @@ func (j *Journal) PeekPlain(kind uint8, spins int) (a uint64, payload []byte) {
 	return j.plain.PeekPlain(kind, spins)
 }
 
-// SkipPlain consumes the frame that PeekPlain returned.
+// SkipPlain implements link.PlainConn.
 func (j *Journal) SkipPlain(size int) {
 	j.plain.SkipPlain(size)
 	j.watch.heard = true

@@ -1,0 +1,108 @@
+package failover
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/wire"
+)
+
+// route is what carries a lane.
+type route uint8
+
+const (
+	own      route = iota // a connection, which other lanes can share
+	borrowed              // a tunnel
+	nothing
+)
+
+// laneState is what the manager knows of a lane. Reports from the journal lag
+// behind, so each names the generation of the carrier that it is about.
+type laneState struct {
+	journal    *Journal
+	generation uint64
+	route      route
+	up         bool // tokens have been exchanged on the carrier
+
+	cause  error // of the outage, while there is one
+	since  time.Duration
+	window timer
+
+	tunnelling bool // a host lane is opening a tunnel
+	redial     redial
+	pulse      pulse
+}
+
+// adopt gives a lane a new carrier.
+func (m *Manager) adopt(lane int, carrier hwio.Conn, r route) {
+	if m.stopped || lane >= len(m.lanes) {
+		_ = carrier.Close() // nothing was sent on it
+		if !m.stopped {
+			m.host.Lose(wire.Violation("lane %d of %d was resumed", lane, len(m.lanes)))
+		}
+		return
+	}
+	s := &m.lanes[lane]
+	if s.route == own {
+		m.beginOutage(lane, errors.New("the peer replaced the connection"))
+	}
+	m.host.Displaced(lane, new(carrier.Caps()))
+	s.generation++
+	s.route, s.up, s.pulse = r, false, pulse{}
+	j, generation := s.journal, s.generation
+	m.host.Run(lane, func() { j.resume(carrier, generation) })
+}
+
+func (m *Manager) onDown(lane int, cause error) {
+	s := &m.lanes[lane]
+	if s.up {
+		s.redial.restart()
+	} else if s.route == own {
+		s.redial.timer.stop()
+		// The dialler may not know that this connection displaced its tunnel.
+		m.reportCut(lane, m.survivor())
+	}
+	s.route, s.up = nothing, false
+	m.host.Displaced(lane, nil)
+	m.beginOutage(lane, cause)
+	m.repair()
+}
+
+func (m *Manager) beginOutage(lane int, cause error) {
+	s := &m.lanes[lane]
+	if s.cause != nil {
+		return
+	}
+	s.cause, s.since = cause, m.ref.Now()
+	m.log.Debug("lane broken", "lane", lane, "error", cause)
+	window := m.session.FailoverWindow
+	m.after(&s.window, window, func() {
+		text := fmt.Sprintf("lane %d broke (%v) and was not resumed within %v", lane, cause, window)
+		if s.redial.err != nil {
+			text += ": " + s.redial.err.Error()
+		}
+		m.host.Lose(errors.New(text))
+	})
+}
+
+func (m *Manager) onUp(lane, replayed int) {
+	s := &m.lanes[lane]
+	s.up = true
+	m.Replayed += uint64(replayed)
+	carrier := "a surviving lane"
+	if s.route == own {
+		carrier = "a new connection"
+		s.redial.restart()
+	}
+	if s.cause == nil {
+		m.log.Info("lane restored", "lane", lane, "over", carrier)
+	} else {
+		m.Failovers++
+		m.log.Warn("failed over", "lane", lane, "cause", s.cause, "to", carrier, "after", m.ref.Now()-s.since, "replayed", replayed)
+	}
+	s.cause = nil
+	s.window.stop()
+	m.repair()
+}
