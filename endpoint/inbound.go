@@ -15,7 +15,7 @@ import (
 // inbound is the receiver's side of a rendezvous:
 //
 //	announced -> matched -> get -> ATS
-//	                    \-> parts (see parts.go), also if the get fails
+//	                    \-> parts (see parts.go), also for what a failed get left
 //
 // At any point it may be withdrawn, which puts its receive back in the queue.
 type inbound struct {
@@ -36,6 +36,7 @@ type inbound struct {
 	weight        int // in origin.announced, until it begins
 	scheme        proto.Scheme
 	get           link.Flight // while the lanes have it
+	getEnd        int         // where in the message it ends
 	registrations []hwio.Registration
 	parts         parts
 	body          *arrival // an intake's buffer; see allocate
@@ -122,7 +123,6 @@ func (in *inbound) startGet() bool {
 	if in.size == 0 || in.ticket == nil && in.keys == nil {
 		return false
 	}
-	t := link.Transfer{ID: link.PartID{Transfer: in.id}, Scheme: proto.Get, Source: target, Owner: in}
 	switch lender := e.routes.Lender; {
 	case in.ticket != nil && lender != nil && target.Kind == hwio.Host:
 		loan, err := lender.Borrow(in.ticket, in.size)
@@ -130,17 +130,15 @@ func (in *inbound) startGet() bool {
 			e.log.Debug("cannot borrow a payload; asking for it", "error", err)
 			return false
 		}
-		t.Lanes = e.readers(cost.Readers(in.size, in.mapped, e.routes.Caps))
-		in.get = e.routes.Lanes[0].Borrow(t, loan, target.Bytes[:in.size])
+		t := in.transfer(e.readers(cost.Readers(in.size, in.mapped, e.routes.Caps)))
+		in.get, in.getEnd = e.routes.Lanes[0].Borrow(t, loan, target.Bytes[:in.size]), in.size
 	case len(in.keys) == len(e.routes.Carriers()) && e.routes.CanRegister(target.Memory):
 		hold := target.Hold // a view, not to be released
 		hold.Bytes = hold.Bytes[:in.size]
 		if in.registrations = e.routes.Register(&hold); in.registrations == nil {
 			return false
 		}
-		t.Lanes, t.Keys, t.Registrations = e.routes.Carriers(), in.keys, in.registrations
-		t.Shares = cost.PlanPut(nil, 0, in.size, e.routes.Caps)
-		in.get = e.routes.Lanes[0].Get(t)
+		in.readOn()
 	default:
 		return false
 	}
@@ -148,9 +146,33 @@ func (in *inbound) startGet() bool {
 	return true
 }
 
+func (in *inbound) transfer(lanes []link.Lane) link.Transfer {
+	return link.Transfer{ID: link.PartID{Transfer: in.id}, Scheme: proto.Get, Source: &in.recv.target, Lanes: lanes, Owner: in}
+}
+
+// readOn has the lanes read the rest of the payload by RDMA, or a step of it each.
+func (in *inbound) readOn() {
+	e, from := in.ep, in.getEnd
+	t := in.transfer(e.routes.Carriers())
+	n := in.size - from
+	if step := e.rdmaStep(); step > 0 {
+		n = min(n, step*len(t.Lanes))
+	}
+	t.Keys, t.Registrations, t.Shares = in.keys, in.registrations, cost.PlanPut(nil, from, n, e.routes.Caps)
+	in.parts.asked = from // should this step fail
+	in.get, in.getEnd = e.routes.Lanes[0].Get(t), from+n
+}
+
 // Transferred implements link.Owner, for a get.
 func (in *inbound) Transferred(_ link.Flight, err error) {
 	e := in.ep
+	if err == nil && in.getEnd < in.size {
+		if in.interruption == nil && e.life.ended == nil {
+			in.readOn()
+			return
+		}
+		err = link.ErrAborted
+	}
 	e.routes.Deregister(in.registrations)
 	in.get, in.registrations = nil, nil
 	switch {

@@ -38,7 +38,7 @@ type outbound struct {
 	loan     hwio.Loan
 	windows  []hwio.Window
 
-	asked         int  // bytes, by the RTRs so far
+	asked         int  // bytes, up to the end of the latest RTR
 	allAsked      bool // no RTR is to come
 	confirm       bool
 	active        []link.Flight
@@ -109,6 +109,9 @@ func (e *Endpoint) onRTR(h hwio.Header, payload []byte) error {
 		return cmp.Or(err, checkEnded(rtr.Transfer, e.transfers))
 	}
 	size := o.op.source.Len()
+	if o.windows != nil && rtr.Offset < size {
+		o.asked = rtr.Offset // the peer has read that much
+	}
 	if o.allAsked || rtr.Offset != o.asked || rtr.Len > size-o.asked || len(o.active) == maxActiveParts {
 		return wire.Violation("RTR for %d bytes at %d, with %d of %d asked for", rtr.Len, rtr.Offset, o.asked, size)
 	}
@@ -132,7 +135,7 @@ func (o *outbound) startPut(rtr *wire.RTR) {
 	t := link.Transfer{
 		ID: link.PartID{Transfer: o.id, Part: rtr.Part}, Scheme: o.put,
 		Source: source, Offset: rtr.Offset, Keys: rtr.Keys, Lanes: e.routes.Carriers(), Owner: o,
-		Shares: cost.PlanPut(nil, rtr.Offset, rtr.Len, e.routes.Caps),
+		Shares: cost.PlanPut(nil, rtr.Offset, rtr.Len, e.routes.Caps), Step: e.rdmaStep(),
 	}
 	oneSided := e.routes.RDMA != nil && len(rtr.Keys) == len(t.Lanes) && t.Scheme != proto.Fragments
 	if t.Scheme == proto.Put && oneSided && o.register() {

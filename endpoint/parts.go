@@ -27,7 +27,7 @@ const (
 type parts struct {
 	open    []*part
 	next    uint32
-	asked   int  // bytes
+	asked   int  // bytes, with those that a get had read
 	nothing bool // the buffer is too small, so the one part is empty
 	staged  bool // copies may yet fail, so the sender awaits an ATS
 }

@@ -55,7 +55,7 @@ func (l *lane) rewrite(g *leg) bool {
 	}
 	g.oneSided = false
 	if g.stage == nil && g.Source.Kind != hwio.Host { // only the device could read it in place
-		g.next, g.carried = g.at, g.carried-g.left
+		g.putBack(g.left)
 		l.pass(g, Copy{g})
 		return true
 	}

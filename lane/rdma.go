@@ -16,6 +16,9 @@ func (l *lane) write(g *leg) (started bool) {
 	case g.stage != nil && l.registerStage(g):
 		op.Local, op.Registration = g.staged, g.stageReg
 	case g.stage == nil && g.Registrations != nil:
+		if g.Step > 0 && g.left > g.Step {
+			g.putBack(g.left - g.Step)
+		}
 		op.Local, op.Registration = g.Source.Contiguous(g.at, g.left), g.Registrations[l.index]
 	default:
 		return false

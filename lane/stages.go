@@ -70,6 +70,13 @@ func (g *leg) takeUp(n int) {
 	g.carried += n
 }
 
+// putBack leaves the last n bytes in hand for a later piece.
+func (g *leg) putBack(n int) {
+	g.left -= n
+	g.carried -= n
+	g.next = g.at + g.left
+}
+
 func (l *lane) copy(g *leg) {
 	g.takeUp(min(g.end-g.next, cost.FragmentSize))
 	if !l.admit(g, "Copy") {
@@ -123,12 +130,16 @@ func (l *lane) flush(g *leg) {
 	}
 }
 
-// legFlushed goes on from Flush: to the next fragment, or to wait for the other legs.
+// legFlushed goes on from Flush: to the next piece, or to wait for the other legs.
 func (l *lane) legFlushed(g *leg) {
-	if g.next < g.end && g.deviceErr == nil {
-		l.pass(g, Copy{g})
-	} else {
+	switch {
+	case g.next >= g.end || g.deviceErr != nil:
 		l.finish(g, g.deviceErr)
+	case g.stage != nil:
+		l.pass(g, Copy{g})
+	default:
+		g.takeUp(g.end - g.next)
+		l.pass(g, Send{g})
 	}
 }
 

@@ -47,7 +47,7 @@ type leg struct {
 	stride    int // from one staged fragment to the next
 	carried   int // bytes taken up so far; an ATP's count
 
-	// The piece in hand: all of the share, or one staged fragment.
+	// The piece in hand: all of the share, one step of it, or one staged fragment.
 	at, left int
 	stage    *mem.Stage
 	staged   []byte            // the filled part of stage

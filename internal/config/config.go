@@ -29,6 +29,9 @@ type Config struct {
 	PeerTimeout    time.Duration
 	CloseTimeout   time.Duration
 	FailoverWindow time.Duration // 0 means off
+	// FailoverStep is how much of a message a lane moves by RDMA at a time, with
+	// failover on, and so the most that a break makes it move twice. Only tests change it.
+	FailoverStep int
 
 	UnexpectedPerPeer int // bytes, overhead included
 	UnexpectedTotal   int // bytes, over all peers
@@ -52,6 +55,7 @@ func Default() Config {
 		CQs:               1,
 		PeerTimeout:       10 * time.Second,
 		CloseTimeout:      5 * time.Second,
+		FailoverStep:      4 << 20,
 		UnexpectedPerPeer: 4 << 20,
 		UnexpectedTotal:   1 << 30,
 		MaxMessage:        1 << 30,

@@ -29,6 +29,9 @@ type Transfer struct {
 	// Registrations, by lane, cover Source. Without them, only staging buffers
 	// are written one-sidedly.
 	Registrations []hwio.Registration
+	// Step, if not 0, bounds what a lane of a put writes one-sidedly before it
+	// flushes. That is the most that it sends again if its device fails.
+	Step int
 	// Fenced ends each leg with its own ATP, with no flush.
 	Fenced bool
 	// Unannounced makes it RDMA alone, of which the peer is not told: there is no

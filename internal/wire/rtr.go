@@ -11,8 +11,9 @@ import (
 const MaxParts = 4
 
 // RTR is "ready to receive": it asks for one part of a matched message. Parts
-// are asked for in order and without gaps. An empty part ends the message
-// early: the receiver wants none of it, and only waits for the sender to commit.
+// are asked for in order and without gaps, from where the receiver's RDMA reads
+// stopped. An empty part ends the message early: the receiver wants none of it, and
+// only waits for the sender to commit.
 //
 //	A: transfer  Aux: part  payload: offset(8), length(8), keys
 type RTR struct {
