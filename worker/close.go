@@ -24,14 +24,19 @@ func (w *Worker) Close() error {
 // Shutdown closes the listeners, fails posted receives, shuts down every endpoint
 // at once, waits for the handlers, and closes every region. When it returns, every
 // operation has resolved and the worker has no goroutine, descriptor or mapping
-// left, other than a handler that has outlasted ctx.
+// left, other than a handler that has outlasted ctx. With failover the listeners
+// take no new peers, but keep their ports for redials until the endpoints have ended.
 //
 // It returns the errors of the endpoints that did not close cleanly, joined.
 // Later calls return the same.
 func (w *Worker) Shutdown(ctx context.Context) error {
 	end := &w.ending
 	end.begin.Do(func() {
-		w.listeners.closeAll()
+		if w.cfg.FailoverWindow > 0 {
+			w.listeners.retireAll()
+		} else {
+			w.listeners.closeAll()
+		}
 		w.family.StopReceiving()
 		w.ref.Tell(shutdown{})
 	})
@@ -44,6 +49,7 @@ func (w *Worker) Shutdown(ctx context.Context) error {
 		<-end.stopped
 	}
 	w.pool.Group().Unsubscribe()
+	w.listeners.closeAll()
 	handlers := w.family.AwaitHandlers(ctx, end.done)
 
 	end.finish.Do(func() {

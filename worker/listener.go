@@ -3,7 +3,9 @@ package worker
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 
 	"github.com/tagwire/tagwire/endpoint"
@@ -31,6 +33,7 @@ type Listener struct {
 	inner   *connect.Listener
 	backlog chan *endpoint.Endpoint
 	closed  chan struct{}
+	retire  func() // stops new peers
 	close   func() error
 	streams streamPeers
 }
@@ -47,7 +50,7 @@ type listeners struct {
 func (w *Worker) Listen(addr string, opts ...ListenOption) (_ *Listener, err error) {
 	l := &Listener{worker: w, backlog: make(chan *endpoint.Endpoint, maxBacklog), closed: make(chan struct{})}
 	l.streams.accepted = make(chan net.Conn)
-	l.close = sync.OnceValue(l.stop)
+	l.retire, l.close = sync.OnceFunc(l.stopAccepting), sync.OnceValue(l.stop)
 	options := connect.ListenOptions{Backlog: func() bool { return len(l.backlog) < maxBacklog }}
 	for _, opt := range opts {
 		if opt.apply != nil {
@@ -118,21 +121,12 @@ func (l *Listener) refusal(ctx context.Context) error {
 func (l *Listener) Addr() net.Addr { return l.inner.Addr() }
 
 // Close stops listening, and closes the peers that were never accepted. It leaves
-// accepted endpoints alone.
+// accepted endpoints alone, though with failover they can no longer be redialled.
 func (l *Listener) Close() error { return l.close() }
 
 func (l *Listener) stop() error {
-	close(l.closed)
 	err := l.inner.Close()
-	l.streams.close()
-	for drained := false; !drained; {
-		select {
-		case e := <-l.backlog:
-			l.worker.family.BeginClose(e)
-		default:
-			drained = true
-		}
-	}
+	l.retire()
 	all := &l.worker.listeners
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -140,13 +134,37 @@ func (l *Listener) stop() error {
 	return err
 }
 
-// closeAll closes the listeners, and refuses new ones.
-func (all *listeners) closeAll() {
+func (l *Listener) stopAccepting() {
+	close(l.closed)
+	l.inner.Retire()
+	l.streams.close()
+	for {
+		select {
+		case e := <-l.backlog:
+			l.worker.family.BeginClose(e)
+		default:
+			return
+		}
+	}
+}
+
+// end refuses new listeners, and returns those that are open.
+func (all *listeners) end() []*Listener {
 	all.mu.Lock()
-	open := all.open
-	all.open, all.closed = nil, true
-	all.mu.Unlock()
-	for l := range open {
+	defer all.mu.Unlock()
+	all.closed = true
+	return slices.Collect(maps.Keys(all.open))
+}
+
+// retireAll stops new peers, and leaves the ports open to redials.
+func (all *listeners) retireAll() {
+	for _, l := range all.end() {
+		l.retire()
+	}
+}
+
+func (all *listeners) closeAll() {
+	for _, l := range all.end() {
 		_ = l.Close() // a listener that fails to close takes no more peers either
 	}
 }

@@ -33,6 +33,7 @@ type Listener struct {
 	gate   *gate
 
 	handOver sync.Mutex // held from the call of Backlog to the return of accept
+	retired  bool       // guarded by handOver
 
 	stop     context.CancelCauseFunc
 	stopping <-chan struct{} // closed by stop
@@ -86,6 +87,14 @@ func (c *Connector) serve(socket net.Listener, g *gate, opts ListenOptions, acce
 
 // Addr returns the listener's address. Its String can be dialled.
 func (l *Listener) Addr() net.Addr { return l.socket.Addr() }
+
+// Retire turns down new sessions, and goes on resuming old ones. Accept is not
+// called after it returns.
+func (l *Listener) Retire() {
+	l.handOver.Lock()
+	defer l.handOver.Unlock()
+	l.retired = true
+}
 
 // Close stops the listener and its handshakes, and waits for them: accept is not
 // called after it returns. Sessions that were handed over are left alone.

@@ -79,10 +79,16 @@ func (l *Listener) open(o *opening, hello []byte, place *place) error {
 	return l.complete(o)
 }
 
+// errRetired is worth another try, since the port may pass to a new worker.
+var errRetired = &denial{deniedBusy, "the worker is shutting down"}
+
 // complete lets the dial return, and hands the session over.
 func (l *Listener) complete(o *opening) error {
 	l.handOver.Lock()
 	defer l.handOver.Unlock()
+	if l.retired {
+		return errRetired
+	}
 	if l.opts.Backlog != nil && !l.opts.Backlog() {
 		return &denial{deniedBusy, "the accept queue is full"}
 	}
