@@ -206,7 +206,7 @@ func (e *Endpoint) advanceClose() {
 		}
 		e.post(&link.Packet{Frame: hwio.Frame{Header: hwio.Header{Kind: wire.KindBye}}, Sender: (*bye)(e)})
 	}
-	if l.byeSent && l.byeReceived && (e.failover == nil || e.failover.Drained()) {
+	if l.byeSent && l.byeReceived && (e.failover == nil || e.failover.MayEnd()) {
 		e.end(l.first, nil)
 	}
 	if l.ended == nil || l.lanes > 0 || l.done {
@@ -246,7 +246,7 @@ func (e *Endpoint) lose(cause error) {
 // abort ends the endpoint without waiting any longer for a clean close.
 func (e *Endpoint) abort(cause error) {
 	if l := &e.life; l.byeSent && l.byeReceived {
-		e.end(l.first, nil) // failover was only waiting for an acknowledgement
+		e.end(l.first, nil) // failover was only waiting for the peer's sake
 	}
 	e.end(e.wrap(hwio.ErrClosed), e.wrap(fmt.Errorf("closed before everything was delivered: %w", cause)))
 	e.eachLane(link.Lane.Cut) // even after a clean end

@@ -59,15 +59,14 @@ func offers(p Provider, conn Conn) (implemented Capabilities) {
 	return implemented & p.Capabilities(conn)
 }
 
-// first returns the oldest provider that offers an operation for a lane.
-func first[P Provider](conn Conn, operation Capabilities) (provider P, ok bool) {
+// first returns the oldest provider that offers an operation for a lane, or nil.
+func first[P Provider](conn Conn, operation Capabilities) (none P) {
 	for _, p := range providers.view() {
-		if provider, ok = p.(P); ok && p.Capabilities(conn).Has(operation) {
-			return provider, true
+		if provider, ok := p.(P); ok && p.Capabilities(conn).Has(operation) {
+			return provider
 		}
 	}
-	var none P
-	return none, false
+	return none
 }
 
 func errNoProvider(conn Conn, operation string) error {

@@ -28,6 +28,5 @@ type Target interface {
 // ScatterProviderOf returns the provider of scatter puts for a lane, or nil if
 // they take the built-in path. It is safe from any goroutine, and takes no lock.
 func ScatterProviderOf(conn Conn) ScatterProvider {
-	p, _ := first[ScatterProvider](conn, CanScatter)
-	return p
+	return first[ScatterProvider](conn, CanScatter)
 }

@@ -17,7 +17,10 @@ import (
 // ErrToken means that a token is forged, stale or of the wrong length.
 var ErrToken = errors.New("bad token")
 
-// TokenProvider makes the tokens of a lane.
+// TokenProvider makes the tokens of a lane. If a lane also has a [PurgeProvider],
+// and the peer's end has a TokenProvider of the same name, failover replays what
+// they list and keeps no copy of its own. It closes the broken connection first, so
+// their methods must work after Close. It calls each at most once for a connection.
 type TokenProvider interface {
 	Provider
 	// TokenLengths returns the fixed lengths of the lane's two kinds of token.
@@ -38,6 +41,12 @@ type PurgeProvider interface {
 	// The token is untrusted.
 	Purge(conn Conn, rx []byte, undelivered func(Frame)) error
 }
+
+// TokenProviderOf returns the provider of a lane's tokens, or nil.
+func TokenProviderOf(conn Conn) TokenProvider { return first[TokenProvider](conn, CanQueryTokens) }
+
+// PurgeProviderOf returns the provider of a lane's purge, or nil.
+func PurgeProviderOf(conn Conn) PurgeProvider { return first[PurgeProvider](conn, CanPurge) }
 
 // Fields selects fields of a [Report].
 type Fields uint32
@@ -73,8 +82,8 @@ func Query(conn Conn, fields Fields, report *Report) error {
 	if fields&^FieldCapabilities == 0 {
 		return nil
 	}
-	p, ok := first[TokenProvider](conn, CanQueryTokens)
-	if !ok {
+	p := TokenProviderOf(conn)
+	if p == nil {
 		return errNoProvider(conn, "tokens")
 	}
 	tx, rx := p.TokenLengths(conn)
@@ -99,8 +108,8 @@ func Query(conn Conn, fields Fields, report *Report) error {
 
 // TXToken ends sending on conn, and returns the token for its peer's [Query].
 func TXToken(conn Conn) ([]byte, error) {
-	p, ok := first[TokenProvider](conn, CanQueryTokens)
-	if !ok {
+	p := TokenProviderOf(conn)
+	if p == nil {
 		return nil, errNoProvider(conn, "tokens")
 	}
 	return p.TXToken(conn)
@@ -110,8 +119,8 @@ func TXToken(conn Conn) ([]byte, error) {
 // the order posted. Rx answers conn's latest TX token. A payload is valid only
 // during its call.
 func Purge(conn Conn, rx []byte, undelivered func(Frame)) error {
-	p, ok := first[PurgeProvider](conn, CanPurge)
-	if !ok {
+	p := PurgeProviderOf(conn)
+	if p == nil {
 		return errNoProvider(conn, "purging")
 	}
 	return p.Purge(conn, rx, undelivered)

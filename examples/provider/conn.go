@@ -23,9 +23,10 @@ type conn struct {
 	mu   *sync.Mutex
 	peer *conn
 
-	inbox  []hwio.Frame
-	queued int // bytes in inbox
+	inbox  []hwio.Frame // outlasts Close, for the Ledger
+	queued int          // bytes in inbox
 	closed bool
+	tx, rx []byte // the latest tokens; the first ends sending, and the second delivery
 	bell   *hwio.Bell
 	armed  hwio.Interest
 }
@@ -54,7 +55,7 @@ func (c *conn) Post(frames []hwio.Frame) (taken int, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	to := c.peer
-	if to.closed {
+	if to.closed || c.tx != nil {
 		return 0, io.EOF
 	}
 	for ; taken < len(frames) && to.queued < capacity; taken++ {
@@ -86,6 +87,9 @@ func (c *conn) Poll(sink hwio.Sink) (moved bool, err error) {
 func (c *conn) next() (f hwio.Frame, ok bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.rx != nil {
+		return f, false, hwio.ErrClosed
+	}
 	if len(c.inbox) == 0 {
 		if c.peer.closed {
 			err = io.EOF
@@ -122,7 +126,7 @@ func (c *conn) wake() {
 func (c *conn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.closed, c.inbox, c.armed = true, nil, 0
+	c.closed, c.armed = true, 0
 	c.peer.wake()
 	return nil
 }

@@ -20,26 +20,36 @@ func TestTransportConforms(t *testing.T) {
 	})
 }
 
-func newWorker(t *testing.T) *tagwire.Worker {
-	w, err := tagwire.NewWorker(tagwire.WithTransports("inproc"))
+// register adds a plug-in until the test ends.
+func register[T any](t *testing.T, add func(T) (func(), error), plugIn T) {
+	remove, err := add(plugIn)
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, w.Close()) })
-	return w
+	t.Cleanup(remove)
+}
+
+// connect has a new worker dial another, the target.
+func connect(t *testing.T, opts ...tagwire.Option) (target *tagwire.Worker, dialled, accepted *tagwire.Endpoint) {
+	newWorker := func() *tagwire.Worker {
+		w, err := tagwire.NewWorker(opts...)
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, w.Close()) })
+		return w
+	}
+	target = newWorker()
+	ln, err := target.Listen("127.0.0.1:0")
+	require.NoError(t, err)
+	dialled, err = newWorker().Dial(t.Context(), ln.Addr().String())
+	require.NoError(t, err)
+	accepted, err = ln.Accept(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, "inproc", dialled.Lanes()[0].Transport)
+	return target, dialled, accepted
 }
 
 func TestCoalescerReplacesTheScatterPut(t *testing.T) {
-	removeTransport, err := hwio.RegisterTransport(Transport{})
-	require.NoError(t, err)
-	defer removeTransport()
-
-	ctx, target := t.Context(), newWorker(t)
-	ln, err := target.Listen("127.0.0.1:0")
-	require.NoError(t, err)
-	ep, err := newWorker(t).Dial(ctx, ln.Addr().String())
-	require.NoError(t, err)
-	_, err = ln.Accept(ctx)
-	require.NoError(t, err)
-	require.Equal(t, "inproc", ep.Lanes()[0].Transport)
+	register(t, hwio.RegisterTransport, hwio.Transport(Transport{}))
+	ctx := t.Context()
+	target, ep, _ := connect(t, tagwire.WithTransports("inproc"))
 
 	const size = 1000
 	region, err := target.Register(make([]byte, size), tagwire.ReadWrite)

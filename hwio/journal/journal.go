@@ -14,7 +14,8 @@ import (
 //
 // The result carries frames only, and keeps the kinds 64 to 79 for itself. It is
 // full while it holds 8 MiB, until its Poll has seen acknowledgements. Its tokens
-// and purge work after the connection has broken, until Close.
+// and purge work after the connection has broken, until Close. A transport need not
+// wrap its connections for failover, and must not, since failover uses those kinds.
 func Wrap(conn hwio.Conn, secret [32]byte, dialler bool) hwio.Conn {
 	return failover.NewJournal(conn, secret, dialler)
 }

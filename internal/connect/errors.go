@@ -12,6 +12,10 @@ import (
 // worker, or to one that no longer knows it.
 var ErrGone = errors.New("the peer no longer has this session")
 
+// ErrNoListener means that every address of a redial refused the connection, or
+// led to a worker without the session.
+var ErrNoListener = errors.New("nothing listens")
+
 var (
 	errHungUp  = errors.New("the peer hung up during the handshake")
 	errEvicted = errors.New("dropped to make room for newer handshakes")

@@ -5,7 +5,9 @@ import (
 	"crypto/hmac"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,8 +28,9 @@ import (
 
 // Redial makes one new TCP lane for a live session that this side dialled with
 // failover on. It tries once, by the address that the lane's index selects. The
-// error matches ErrGone if the peer is another worker or has forgotten s, and
-// hwio.ErrUnsupported if s cannot be resumed over TCP.
+// error matches ErrGone if the peer is another worker or has forgotten s,
+// ErrNoListener if its port is closed, and hwio.ErrUnsupported if s cannot be
+// resumed over TCP.
 func (c *Connector) Redial(ctx context.Context, s *Session, lane int) (hwio.Conn, error) {
 	switch {
 	case !s.Dialled || s.Resumer == nil:
@@ -93,9 +96,14 @@ func (c *Connector) dialLane(ctx context.Context, s *Session, request join) (hwi
 		err = ErrGone
 	case len(errs) == 0:
 		err = errors.New("the address leads to another worker")
+	case request.resume && !slices.ContainsFunc(errs, mayHaveListener):
+		err = fmt.Errorf("%w: %w", ErrNoListener, errs)
 	}
 	return nil, fmt.Errorf("lane %d to %s: %w", request.lane, route, err)
 }
+
+// mayHaveListener reports whether an address that gave err could still be served.
+func mayHaveListener(err error) bool { return !isRefused(err) && !errors.Is(err, fs.ErrNotExist) }
 
 // joinOver runs the dialler's half of a join. It owns socket.
 func (s *Session) joinOver(ctx context.Context, socket net.Conn, request join) (hwio.Conn, error) {

@@ -117,7 +117,7 @@ func TestRestartedPeerIsGoneButAbsentPeerIsNot(t *testing.T) {
 	clear(accepted.Conns)
 	require.NoError(t, server.Close())
 	_, err := client.Redial(t.Context(), dialled, 0)
-	require.Error(t, err)
+	require.ErrorIs(t, err, ErrNoListener)
 	assert.NotErrorIs(t, err, ErrGone)
 
 	newWorker(t, resumable).listen(addr)

@@ -31,22 +31,53 @@ type block struct {
 // backlog keeps frames until they are acknowledged. It frees whole blocks, so an
 // acknowledgement costs nothing for each frame.
 type backlog struct {
-	room       []byte // the unused end of tail
+	room       []byte // tail.records, or nil
+	used       int    // of room
 	count      uint64 // frames ever added
 	held       int    // bytes of blocks
 	head, tail *block
+
+	// While a plug-in has custody of frames, they are only counted.
+	onlyCounts bool
+	keptFrom   uint64 // how many came before that ended
+}
+
+func (b *backlog) stopKeeping() {
+	b.release(b.count)
+	b.onlyCounts = true
+}
+
+func (b *backlog) keep() {
+	if b.onlyCounts {
+		b.onlyCounts, b.keptFrom = false, b.count
+	}
 }
 
 func (b *backlog) full() bool { return b.held >= maxBacklog }
 
 func (b *backlog) add(f *hwio.Frame) {
 	size := recordHeader + len(f.Payload)
-	if size > len(b.room) {
+	record := b.extend(size)
+	if record == nil {
+		if b.onlyCounts {
+			b.count++
+			return
+		}
 		b.grow(size)
+		record = b.extend(size)
 	}
-	putRecord(b.room[:size], &f.Header, f.Payload)
-	b.room = b.room[size:]
+	putRecord(record, &f.Header, f.Payload)
+}
+
+// extend adds a record for the caller to fill, or returns nil if the last block has no room.
+func (b *backlog) extend(size int) (record []byte) {
+	start, end := b.used, b.used+size
+	if end > len(b.room) {
+		return nil
+	}
+	b.used = end
 	b.count++
+	return b.room[start:end]
 }
 
 func (b *backlog) grow(size int) {
@@ -67,7 +98,7 @@ func (b *backlog) grow(size int) {
 	} else {
 		b.tail.next = next
 	}
-	b.tail, b.room = next, next.records
+	b.tail, b.room, b.used = next, next.records, 0
 	b.held += len(next.records)
 }
 

@@ -11,6 +11,9 @@
 //     with an RX token.
 //  4. Each replays the frames that a purge lists, and then its lane goes on.
 //
+// Where a plug-in's providers cover a lane, they keep its frames and make the purge;
+// see custody.go.
+//
 // A journal has one carrier at a time, and starts every one with step 3. So
 // whichever side notices a break, and however often recovery is itself cut
 // short, no frame is lost or repeated. docs/failover.md gives the bytes.

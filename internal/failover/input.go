@@ -52,9 +52,7 @@ func (j *Journal) afterPoll(moved bool, err error) (bool, error) {
 	if err != nil {
 		j.breakDown(err)
 	} else {
-		if j.in.debt >= j.in.ackAt {
-			j.acknowledge(0)
-		}
+		j.acknowledgeIfDue()
 		j.push() // which is not movement: a lane takes that for a sign of its peer
 	}
 	return j.device.report(j.in.sink) || moved, j.err
@@ -132,7 +130,9 @@ func (j *Journal) control(h hwio.Header, payload []byte) (more bool) {
 		err = j.onTX(payload)
 	case h.Kind == kindRX:
 		err = j.onRX(payload)
-	case h.Kind == kindCut:
+	case h.Kind == kindProvider:
+		j.onProvider(payload)
+	case h.Kind == kindCut && j.identity.dialler:
 		if h.Code < 64 && j.cuts.Or(1<<h.Code) == 0 {
 			j.observer.peerCut(j)
 		}
@@ -140,7 +140,7 @@ func (j *Journal) control(h hwio.Header, payload []byte) (more bool) {
 		j.in.opening = new(h)
 		return false // the rest is read through the trunk
 	default:
-		err = wire.Violation("unknown frame of kind %d", h.Kind)
+		err = wire.Violation("unexpected frame of kind %d", h.Kind)
 	}
 	j.refuse(err)
 	return err == nil

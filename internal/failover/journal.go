@@ -20,6 +20,7 @@ type Journal struct {
 	lane     int
 	identity identity
 	observer observer // nil if nobody will bring another carrier
+	custody  *custody // nil unless a plug-in covers the first carrier
 
 	cuts atomic.Uint64 // a bit for each lane named by a kindCut, until the manager looks
 
@@ -73,6 +74,7 @@ func (j *Journal) Syscalls() bool { return j.carrier != nil && j.carrier.Caps().
 // Attach implements [hwio.Conn].
 func (j *Journal) Attach(bell *hwio.Bell) error {
 	j.bell = bell
+	j.offerCustody()
 	return j.carrier.Attach(bell)
 }
 
@@ -102,12 +104,17 @@ func (j *Journal) Trim() {
 	}
 }
 
-// Close tells the peer, if there is room, not to wait for this side's return.
-func (j *Journal) Close() (err error) {
+// sayClosed tells the peer, if there is room, not to wait for this side's return.
+func (j *Journal) sayClosed() {
 	if j.carrier != nil && j.bell != nil && j.observer != nil {
 		j.carrier.Abandon()
 		_, _ = j.carrier.Post([]hwio.Frame{{Header: hwio.Header{Kind: kindClosed}}}) // else its window ends
 	}
+}
+
+// Close implements [hwio.Conn].
+func (j *Journal) Close() (err error) {
+	j.sayClosed()
 	j.last, _ = j.carrier.(hwio.Lingerer)
 	err = j.closeCarrier()
 	j.closed, j.err, j.device = true, hwio.ErrClosed, device{}
@@ -132,13 +139,23 @@ func (j *Journal) Silent(cause error) {
 
 // breakDown gives up the carrier, and the lane too if no other could do better.
 func (j *Journal) breakDown(cause error) {
+	if j.observer == nil || j.in.peerClosed || errors.Is(cause, hwio.ErrProtocol) || errors.Is(cause, hwio.ErrTooLarge) {
+		j.end(cause)
+		return
+	}
 	j.dropCarrier()
 	j.bell.Heat()
-	if j.observer == nil || j.in.peerClosed || errors.Is(cause, hwio.ErrProtocol) || errors.Is(cause, hwio.ErrTooLarge) {
-		j.err = cause
-	} else {
-		j.observer.down(j, cause)
+	j.observer.down(j, cause)
+}
+
+// end gives up the lane.
+func (j *Journal) end(cause error) {
+	if !j.in.peerClosed {
+		j.sayClosed()
 	}
+	j.dropCarrier()
+	j.bell.Heat()
+	j.err = cause
 }
 
 // dropCarrier closes a carrier whose output no longer matters.
@@ -159,6 +176,7 @@ func (j *Journal) closeCarrier() (err error) {
 	}
 	j.carrier, j.plain, j.trunk, j.fault = nil, nil, nil, nil
 	j.out.reset()
+	j.out.backlog.keep()
 	j.in.open, j.in.refused, j.in.partial = false, false, partial{}
 	j.device.lose()
 	return err

@@ -30,13 +30,12 @@ type Manager struct {
 	log         *slog.Logger
 	checkPeriod time.Duration
 
-	lanes      []laneState
-	watching   timer
-	mourning   timer // see deathPoll
-	isDrained  bool
-	isDraining bool
-	peerEnded  bool
-	stopped    bool
+	lanes     []laneState
+	watching  timer
+	mourning  timer // see deathPoll
+	farewell  farewell
+	peerEnded bool
+	stopped   bool
 
 	// Failovers counts outages that ended, and Replayed the frames sent again.
 	Failovers, Replayed uint64
@@ -64,6 +63,7 @@ func NewManager(host Host, ref *turn.Ref, session *connect.Session, peerTimeout 
 	for i, conn := range session.Conns {
 		j := NewJournal(conn, session.LaneSecret(i), session.Dialled)
 		j.lane, j.observer, j.caps.MaxPayload, j.watch.on = i, (*relay)(m), limit, len(m.lanes) == 1
+		j.custody = newCustody(conn)
 		m.lanes[i] = laneState{journal: j, up: true}
 	}
 	return m
@@ -88,16 +88,6 @@ func (m *Manager) Stop() {
 		m.lanes[i].window.stop()
 		m.lanes[i].redial.stop()
 	}
-}
-
-// Drained reports whether the peer has acknowledged the last frame that the
-// endpoint had sent at the first call. A note comes when it has.
-func (m *Manager) Drained() bool {
-	if !m.isDraining && !m.stopped {
-		m.isDraining = true
-		m.host.Run(0, m.lanes[0].journal.drain)
-	}
-	return m.isDrained
 }
 
 func (m *Manager) tell(f func()) { m.ref.Tell(Note(f)) }

@@ -29,10 +29,17 @@ type laneState struct {
 	cause  error // of the outage, while there is one
 	since  time.Duration
 	window timer
+	replay replay
 
 	tunnelling bool // a host lane is opening a tunnel
 	redial     redial
 	pulse      pulse
+}
+
+// replay is a lane's latest. One that starts where the last did has got nowhere.
+type replay struct {
+	first uint64        // the number of its first frame, from 1; 0 if it had none
+	since time.Duration // when one first started there
 }
 
 // adopt gives a lane a new carrier.
@@ -87,8 +94,18 @@ func (m *Manager) beginOutage(lane int, cause error) {
 	})
 }
 
-func (m *Manager) onUp(lane, replayed int) {
+// onUp follows an exchange of tokens, which showed that the peer has the first delivered frames.
+func (m *Manager) onUp(lane int, delivered uint64, replayed int) {
 	s := &m.lanes[lane]
+	switch window := m.session.FailoverWindow; {
+	case replayed == 0:
+		s.replay = replay{}
+	case s.replay.first != delivered+1:
+		s.replay = replay{delivered + 1, m.ref.Now()}
+	case m.ref.Now()-s.replay.since >= window: // the path passes tokens, and not this frame
+		m.host.Lose(fmt.Errorf("lane %d keeps breaking, and has delivered nothing for %v", lane, window))
+		return
+	}
 	s.up = true
 	m.Replayed += uint64(replayed)
 	carrier := "a surviving lane"

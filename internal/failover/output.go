@@ -132,6 +132,12 @@ func (j *Journal) acknowledge(flags uint8) {
 	}
 }
 
+func (j *Journal) acknowledgeIfDue() {
+	if j.in.debt >= j.in.ackAt {
+		j.acknowledge(0)
+	}
+}
+
 // push sends a batch of what is due.
 func (j *Journal) push() {
 	o := &j.out
@@ -146,6 +152,7 @@ func (j *Journal) push() {
 	case o.next == len(o.due):
 		o.clearDue()
 		o.backlog.release(o.acked)
+		j.acknowledgeIfDue() // no poll need follow, and the last may have left with an old count
 	}
 }
 

@@ -12,7 +12,11 @@ func (j *Journal) PostPlain(kind uint8, a uint64, payload []byte) bool {
 	if j.plain == nil || !o.open || o.midFrame || o.hasDue() || o.backlog.full() || !j.plain.PostPlain(kind, a, payload) {
 		return false
 	}
-	o.backlog.addPlain(kind, a, payload)
+	if record := o.backlog.extend(plainHeader + len(payload)); record != nil {
+		putPlainRecord(record, kind, a, payload)
+	} else {
+		o.backlog.add(&hwio.Frame{Header: hwio.Header{Kind: kind, A: a}, Payload: payload})
+	}
 	j.noteActivity()
 	return true
 }
@@ -34,16 +38,4 @@ func (j *Journal) SkipPlain(size int) {
 		j.acknowledge(0)
 		j.push()
 	}
-}
-
-// addPlain is add without the detour through a header in memory.
-func (b *backlog) addPlain(kind uint8, a uint64, payload []byte) {
-	size := recordHeader + len(payload)
-	if size > len(b.room) || len(payload) < 8 || len(payload) > 16 {
-		b.add(&hwio.Frame{Header: hwio.Header{Kind: kind, A: a}, Payload: payload})
-		return
-	}
-	putShortRecord(b.room[:size], kind, a, payload)
-	b.room = b.room[size:]
-	b.count++
 }

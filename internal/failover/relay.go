@@ -26,8 +26,8 @@ func (r *relay) down(j *Journal, cause error) {
 }
 
 func (r *relay) up(j *Journal, replayed int) {
-	m := (*Manager)(r)
-	m.report(j, func() { m.onUp(j.lane, replayed) })
+	m, delivered := (*Manager)(r), j.out.acked
+	m.report(j, func() { m.onUp(j.lane, delivered, replayed) })
 }
 
 func (r *relay) active() {
@@ -63,5 +63,5 @@ func (r *relay) peerClosed() {
 
 func (r *relay) drained() {
 	m := (*Manager)(r)
-	m.tell(func() { m.isDrained = true })
+	m.tell(func() { m.farewell.acknowledged = true })
 }

@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -17,34 +18,45 @@ func (j *Journal) resume(carrier hwio.Conn, generation uint64) {
 	}
 	j.dropCarrier()
 	j.carrier, j.generation = carrier, generation
-	err := carrier.Attach(j.bell)
-	var token []byte
-	if err == nil {
-		token, err = hwio.TXToken(j)
-	}
-	if err != nil {
+	if err := carrier.Attach(j.bell); err != nil {
 		j.breakDown(err)
 		return
 	}
-	j.queue(hwio.Frame{Header: hwio.Header{Kind: kindTX}, Payload: token})
+	own, err := j.TXToken()
+	plugIns, plugInErr := j.custody.txToken()
+	if err = cmp.Or(err, plugInErr); err != nil {
+		j.end(err) // no other carrier would do better
+		return
+	}
+	j.queue(hwio.Frame{Header: hwio.Header{Kind: kindTX}, Payload: append(own, plugIns...)})
 	j.push()
 	j.noteActivity()
 }
 
-func (j *Journal) onTX(token []byte) error {
+// splitTokens parts the payload of a kindTX or a kindRX.
+func splitTokens(payload []byte) (own, plugIns []byte) {
+	n := min(len(payload), TokenLength)
+	return payload[:n], payload[n:]
+}
+
+func (j *Journal) onTX(payload []byte) error {
 	if j.in.open {
 		return wire.Violation("a TX token on a lane that is open")
 	}
-	report := hwio.Report{TXToken: token}
-	if err := hwio.Query(j, hwio.FieldRXToken, &report); err != nil {
+	own, plugIns := splitTokens(payload)
+	own, err := j.RXToken(own)
+	if err == nil {
+		plugIns, err = j.custody.rxToken(plugIns)
+	}
+	if err != nil {
 		return tokenFault(err)
 	}
-	j.queue(hwio.Frame{Header: hwio.Header{Kind: kindRX}, Payload: report.RXToken})
+	j.queue(hwio.Frame{Header: hwio.Header{Kind: kindRX}, Payload: append(own, plugIns...)})
 	j.in.open = true // all that this carrier brings from now on follows our answer
 	return nil
 }
 
-func (j *Journal) onRX(token []byte) error {
+func (j *Journal) onRX(payload []byte) error {
 	o := &j.out
 	switch {
 	case j.fault != nil:
@@ -52,11 +64,16 @@ func (j *Journal) onRX(token []byte) error {
 	case o.open || !j.in.open:
 		return wire.Violation("an RX token out of turn")
 	}
-	before := len(o.due)
-	if err := hwio.Purge(j, token, j.queue); err != nil {
+	own, plugIns := splitTokens(payload)
+	err := j.acceptRX(own)
+	if err == nil {
+		err = j.custody.restore(&o.backlog, plugIns, o.acked)
+	}
+	if err != nil {
 		return tokenFault(err)
 	}
-	replayed := len(o.due) - before
+	replayed := int(o.backlog.count - o.acked)
+	o.backlog.after(o.acked, j.queue)
 	o.open, o.replaying = true, replayed > 0
 	j.observer.up(j, replayed)
 	return j.onAck(o.acked)
@@ -80,6 +97,10 @@ func (j *Journal) share() *trunk {
 	if j.trunk == nil {
 		j.trunk = newTrunk(j)
 		j.carrier, j.plain = j.trunk, nil
+		if j.out.backlog.onlyCounts { // a purge could not tell the lanes apart
+			j.custody.shared = true
+			j.out.backlog.keep()
+		}
 	}
 	return j.trunk
 }

@@ -17,14 +17,22 @@ import (
 // taken. An RX token repeats that epoch and counts frames delivered. The MAC is
 // keyed with the lane's secret, so a token is good for one lane of one session.
 const (
-	tokenBody   = 18
-	tokenLength = tokenBody + 16
+	tokenBody = 18
+	// TokenLength is the length of a journal's tokens, of either kind.
+	TokenLength = tokenBody + 16
 
 	formatTX = 1
 	formatRX = 2
 )
 
 var errStale = fmt.Errorf("%w: it is stale", hwio.ErrToken)
+
+func checkLength(token []byte, want int) error {
+	if len(token) != want {
+		return fmt.Errorf("%w: it has %d bytes; want %d", hwio.ErrToken, len(token), want)
+	}
+	return nil
+}
 
 // identity is one end of a lane.
 type identity struct {
@@ -41,13 +49,13 @@ func (id *identity) sign(format byte, byDialler bool, epoch, frames uint64) []by
 	token = binary.LittleEndian.AppendUint64(token, frames)
 	mac := hmac.New(sha256.New, id.secret[:])
 	mac.Write(token)
-	return mac.Sum(token)[:tokenLength]
+	return mac.Sum(token)[:TokenLength]
 }
 
 // verify opens a token that the other end made.
 func (id *identity) verify(format byte, token []byte) (epoch, frames uint64, err error) {
-	if len(token) != tokenLength {
-		return 0, 0, fmt.Errorf("%w: it has %d bytes; want %d", hwio.ErrToken, len(token), tokenLength)
+	if err := checkLength(token, TokenLength); err != nil {
+		return 0, 0, err
 	}
 	epoch, frames = binary.LittleEndian.Uint64(token[2:]), binary.LittleEndian.Uint64(token[10:])
 	if !hmac.Equal(token, id.sign(format, !id.dialler, epoch, frames)) {
@@ -56,28 +64,8 @@ func (id *identity) verify(format byte, token []byte) (epoch, frames uint64, err
 	return epoch, frames, nil
 }
 
-// provider answers the token operations for every journal.
-type provider struct{}
-
-func init() {
-	if _, err := hwio.RegisterProvider(provider{}); err != nil {
-		panic(err)
-	}
-}
-
-func (provider) Name() string { return "journal" }
-
-func (provider) Capabilities(conn hwio.Conn) hwio.Capabilities {
-	if _, ok := conn.(*Journal); ok {
-		return hwio.CanQueryTokens | hwio.CanPurge
-	}
-	return 0
-}
-
-func (provider) TokenLengths(hwio.Conn) (tx, rx int) { return tokenLength, tokenLength }
-
-func (provider) TXToken(conn hwio.Conn) ([]byte, error) {
-	j := conn.(*Journal)
+// TXToken is hwio.TokenProvider's, for a journal.
+func (j *Journal) TXToken() ([]byte, error) {
 	if j.closed {
 		return nil, hwio.ErrClosed
 	}
@@ -88,8 +76,8 @@ func (provider) TXToken(conn hwio.Conn) ([]byte, error) {
 	return j.identity.sign(formatTX, j.identity.dialler, o.epoch, o.backlog.count), nil
 }
 
-func (provider) RXToken(conn hwio.Conn, tx []byte) ([]byte, error) {
-	j := conn.(*Journal)
+// RXToken is hwio.TokenProvider's, for a journal.
+func (j *Journal) RXToken(tx []byte) ([]byte, error) {
 	epoch, taken, err := j.identity.verify(formatTX, tx)
 	switch in := &j.in; {
 	case err != nil:
@@ -103,9 +91,17 @@ func (provider) RXToken(conn hwio.Conn, tx []byte) ([]byte, error) {
 	return j.identity.sign(formatRX, j.identity.dialler, epoch, j.in.count), nil
 }
 
-// Purge's payloads stay valid for as long as the journal is replaying.
-func (provider) Purge(conn hwio.Conn, rx []byte, undelivered func(hwio.Frame)) error {
-	j := conn.(*Journal)
+// Purge is hwio.PurgeProvider's, for a journal.
+func (j *Journal) Purge(rx []byte, undelivered func(hwio.Frame)) error {
+	err := j.acceptRX(rx)
+	if err == nil {
+		j.out.backlog.after(j.out.acked, undelivered)
+	}
+	return err
+}
+
+// acceptRX learns from an RX token exactly how many frames the peer has.
+func (j *Journal) acceptRX(rx []byte) error {
 	o := &j.out
 	epoch, delivered, err := j.identity.verify(formatRX, rx)
 	switch {
@@ -119,6 +115,5 @@ func (provider) Purge(conn hwio.Conn, rx []byte, undelivered func(hwio.Frame)) e
 		return fmt.Errorf("%w: it counts %d frames, outside %d to %d", hwio.ErrToken, delivered, o.acked, o.backlog.count)
 	}
 	o.purged, o.acked = true, delivered
-	o.backlog.after(delivered, undelivered)
 	return nil
 }

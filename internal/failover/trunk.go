@@ -57,7 +57,7 @@ func (s *sender) ring() {
 }
 
 func newTrunk(j *Journal) *trunk {
-	w := &trunk{conn: j.carrier, lane: j.lane, dialler: j.identity.dialler, observer: j.observer, toHost: true}
+	w := &trunk{conn: j.carrier, lane: j.lane, dialler: j.identity.dialler, observer: j.observer, toHost: true, err: j.fault}
 	w.host = sender{hwio.Header{Kind: kindSwitch}, j.bell}
 	w.writing = &w.host
 	if j.out.midFrame || j.out.hasDue() {

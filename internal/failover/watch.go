@@ -107,7 +107,16 @@ func (m *Manager) unwatch() {
 func (m *Manager) reportCut(lane, through int) {
 	if !m.session.Dialled && through >= 0 {
 		j := m.lanes[through].journal
-		m.host.Run(through, func() { j.queue(hwio.Frame{Header: hwio.Header{Kind: kindCut, Code: uint16(lane)}}) })
+		m.host.Run(through, func() { j.announceCut(lane) })
+	}
+}
+
+// announceCut keeps one announcement waiting for each lane, however often a dialler
+// that reads nothing has it cut.
+func (j *Journal) announceCut(lane int) {
+	h := hwio.Header{Kind: kindCut, Code: uint16(lane)}
+	if !slices.ContainsFunc(j.out.due[j.out.next:], func(f hwio.Frame) bool { return f.Header == h }) {
+		j.queue(hwio.Frame{Header: h})
 	}
 }
 

@@ -20,6 +20,11 @@ func (w *world) checkAtRest() {
 			n.checkBudget()
 		}
 	}
+	for _, s := range w.sides {
+		if !s.done && s.peer.done && s.link.flowing() {
+			w.failf("%s goes on after its peer has ended", s.name)
+		}
+	}
 	for _, m := range w.messages {
 		s := m.from
 		if m.resolvedAt != 0 || !s.node.running() {

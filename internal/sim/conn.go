@@ -29,6 +29,7 @@ type conn struct {
 	bell            *hwio.Bell
 	armed           hwio.Interest
 	polling, closed bool
+	provided        []string // what the provider has been asked
 
 	loans     []*loan // by ticket
 	sandboxed bool    // the peer can no longer read them
@@ -77,6 +78,9 @@ func (c *conn) Post(frames []hwio.Frame) (taken int, err error) {
 			return i, nil
 		}
 		c.noteFrame("post ", f.Header, len(f.Payload))
+		if f.Header.Kind == wire.KindData && !c.cut {
+			c.link.moved += len(f.Payload)
+		}
 	}
 	return len(frames), nil
 }
@@ -262,7 +266,7 @@ var frameNames = map[uint8]string{
 	wire.KindFlush: "flush", wire.KindFlushed: "flushed",
 	wire.KindCredit: "credit", wire.KindStarved: "starved", wire.KindWant: "want", wire.KindReturn: "return",
 	wire.KindPing: "ping", wire.KindPong: "pong", wire.KindFin: "fin", wire.KindClosing: "closing", wire.KindBye: "bye",
-	64: "ack", 65: "TX token", 66: "RX token", 67: "switch", 68: "cut", 69: "closed",
+	64: "ack", 65: "TX token", 66: "RX token", 67: "switch", 68: "cut", 69: "closed", 70: "provider",
 }
 
 func (c *conn) noteFrame(verb string, h hwio.Header, size int) {

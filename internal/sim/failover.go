@@ -111,10 +111,10 @@ func (r *resumer) join(lane int) (hwio.Conn, error) {
 	return pair[0], nil
 }
 
-// outwaitGoodbyes lets the window pass for a side whose peer has ended, if a cut
-// may have taken the peer's last acknowledgement.
-func (w *world) outwaitGoodbyes() {
-	if slices.ContainsFunc(w.sides, func(s *side) bool { return !s.done && s.peer.done && s.link.mendedAt > 0 }) {
+// outwaitAborts lets the window pass for a side whose peer gave up on a Close during
+// an outage, which it cannot tell from the outage going on.
+func (w *world) outwaitAborts() {
+	if slices.ContainsFunc(w.sides, func(s *side) bool { return !s.done && s.peer.done && s.link.faulty && s.link.mendedAt > 0 }) {
 		w.sleep(failoverWindow + mendTime)
 	}
 }

@@ -72,7 +72,7 @@ func (w *world) closeAll() {
 		}
 	}
 	w.settle()
-	w.outwaitGoodbyes()
+	w.outwaitAborts()
 	for _, n := range w.nodes {
 		if !n.gone {
 			w.failf("node %s cannot shut down", n.name)

@@ -71,7 +71,7 @@ func (b *borrowed) Read(dst []byte, offset int) error {
 		return errRefused
 	}
 	c.world.note(c.peer.name, "read loan", offset, len(dst))
-	copy(dst, b.grant.Bytes[offset:])
+	c.link.moved += copy(dst, b.grant.Bytes[offset:])
 	return nil
 }
 

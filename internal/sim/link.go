@@ -21,6 +21,7 @@ type link struct {
 	// doomed that both sides must notice it.
 	faulty, doomed bool
 	mendedAt       time.Duration // with failover, when the last cut must be over
+	moved          int           // bytes of large payloads, each time that they were posted, read or written
 }
 
 // medium is what a link's connections are like.

@@ -21,10 +21,11 @@ import (
 // node is a process with one worker. It stands in for the worker's actor, whose
 // own calls block.
 type node struct {
-	world *world
-	name  string
-	cfg   config.Config
-	paces [5]int // of its CQs, in rotation
+	world  *world
+	name   string
+	cfg    config.Config
+	paces  [5]int // of its CQs, in rotation
+	plugIn bool   // the provider covers its connections
 
 	pool     *turn.Pool
 	ref      *turn.Ref
@@ -47,6 +48,9 @@ func (w *world) addNode(cfg config.Config) *node {
 	n.cfg.Logger = slog.New(nodeLog{n})
 	for i := range n.paces {
 		n.paces[i] = w.pace()
+	}
+	if w.failover {
+		n.cfg.FailoverStep, n.plugIn = pick(w.dice, w.largest/20+1, w.largest/3+1, n.cfg.FailoverStep), w.oneIn(2)
 	}
 	n.domain.refuseOneIn = pick(w.dice, 0, 0, 0, 4)
 	n.pool = must(turn.NewPool(turn.PoolOptions{CQs: n.cfg.CQs, Dedicated: n.cfg.Dedicated, Clock: nodeClock{n}}))

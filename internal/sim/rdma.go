@@ -170,6 +170,7 @@ func (c *conn) transfer(op *hwio.Op) error {
 	if remote.ended || op.Kind == hwio.OpWrite && remote.access != hwio.ReadWrite {
 		return hwio.ErrAccess
 	}
+	c.link.moved += len(op.Local)
 	if op.Kind == hwio.OpWrite {
 		c.invisible = append(c.invisible, write{remote, op.Offset, load(local.Kind, op.Local)})
 	} else {

@@ -50,12 +50,15 @@ func (w *world) messageOf(tag uint64) *message { return w.messages[tag>>classBit
 
 // send starts a message of that size, by one of the calls that can.
 func (s *side) send(size int) *message {
+	return s.sendAs(pick(s.link.world.dice, "send", "send", "send", "send", "send sync", "send gather", "send frames"), size)
+}
+
+func (s *side) sendAs(style string, size int) *message {
 	w, ctx := s.link.world, context.Background()
 	m := &message{id: len(w.messages), from: s, payload: tape()[w.IntN(maxSize):][:size]}
 	m.tag = uint64(m.id<<classBits | w.IntN(w.classes))
 	w.messages, s.sent = append(w.messages, m), append(s.sent, m)
 
-	style := pick(w.dice, "send", "send", "send", "send", "send sync", "send gather", "send frames")
 	gathers := style == "send gather" || style == "send frames"
 	m.buffer = s.node.newBuffer(size, gathers)
 	data := m.buffer.bytes

@@ -1,0 +1,38 @@
+package failover
+
+import (
+	"errors"
+
+	"github.com/tagwire/tagwire/internal/connect"
+)
+
+// With a goodbye each way, an endpoint has all that it needs. It stays only in case
+// a cut took something that its peer still waits for. Whatever is said last can be
+// lost, so the last to wait is the dialler, which can redial to ask:
+//
+//   - the listener ends once its goodbye is acknowledged;
+//   - the dialler ends once it hears that the listener has, or finds it gone.
+type farewell struct {
+	begun        bool
+	acknowledged bool // the peer has all that was sent before it began
+}
+
+// MayEnd follows a goodbye each way, and reports whether the peer needs no more of
+// this side. A note comes whenever that may have changed.
+func (m *Manager) MayEnd() bool {
+	if !m.farewell.begun && !m.stopped {
+		m.farewell.begun = true
+		m.host.Run(0, m.lanes[0].journal.drain)
+	}
+	switch {
+	case m.peerEnded:
+		return true
+	case !m.session.Dialled || m.session.Resumer == nil:
+		return m.farewell.acknowledged
+	}
+	return !m.any(laneState.mayReachPeer)
+}
+
+func (s laneState) mayReachPeer() bool {
+	return s.route != nothing || !errors.Is(s.redial.err, connect.ErrGone) && !errors.Is(s.redial.err, connect.ErrNoListener)
+}
