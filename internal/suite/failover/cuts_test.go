@@ -20,6 +20,7 @@ func TestTrafficSurvivesCutsAtRandomBytes(t *testing.T) {
 		"one lane":  {1, 1000, nil},
 		"two lanes": {2, 300, nil},
 		"dedicated": {3, 100, []tagwire.Option{tagwire.WithDedicatedProgress()}},
+		"TLS":       {2, 100, []tagwire.Option{tagwire.WithTLS(rig.Identities(t, "cluster")[0])}},
 		"flushed":   {2, 100, []tagwire.Option{tagwire.WithScheme(tagwire.SchemePipeline)}},
 	} {
 		t.Run(name, func(t *testing.T) {

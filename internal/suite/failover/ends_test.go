@@ -38,6 +38,15 @@ func TestPeerIsLostWhenTheWindowEnds(t *testing.T) {
 	}
 }
 
+// So does a path that drops only large packets, or a firewall that dislikes a payload.
+func TestPeerIsLostIfNoConnectionGetsAFrameThrough(t *testing.T) {
+	a, b, relays := relayed(t, 1, tagwire.WithFailover(200*time.Millisecond))
+	relays[0].cutAfter(func() int { return 4000 })
+	a.SendAsync(rig.Context(t), 1, pattern[:8000])
+	require.ErrorIs(t, awaitEnd(t, a.Endpoint), tagwire.ErrPeerLost)
+	require.ErrorIs(t, awaitEnd(t, b.Endpoint), tagwire.ErrPeerLost)
+}
+
 func TestRestartedPeerIsAnotherPeer(t *testing.T) {
 	a, _, relays := relayed(t, 1)
 	relays[0].redirect(newEnd(t).listen(t, "127.0.0.1:0").Addr().String())
@@ -135,19 +144,49 @@ func TestShutdownDuringAnOutage(t *testing.T) {
 	})
 }
 
+// The window is an hour, so a side that waited it out would fail the test.
 func TestCutAnywhereInTheClosingHandshake(t *testing.T) {
-	for bytes := 0; bytes < 280; bytes += 14 {
-		a, b, relays := relayed(t, 1)
-		exchange(t, a, b, 1)
-		relays[0].cutOnceAfter(bytes)
-		ctx := rig.Context(t)
-		require.NoError(t, a.Send(ctx, 1, nil))
-		require.NoError(t, a.Shutdown(ctx), "cut after %d bytes", bytes)
-		_, err := b.Recv(ctx, tagwire.Exact(1), nil)
-		require.NoError(t, err)
-		abort(b.worker)
-		require.ErrorIs(t, b.Err(), tagwire.ErrPeerClosed, "cut after %d bytes", bytes)
+	for name, shutdown := range map[string]func(ctx context.Context, a, b *end) error{
+		"dialler":            func(ctx context.Context, a, _ *end) error { return a.worker.Shutdown(ctx) },
+		"listening endpoint": func(ctx context.Context, _, b *end) error { return b.Shutdown(ctx) },
+		"listening worker":   func(ctx context.Context, _, b *end) error { return b.worker.Shutdown(ctx) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			for bytes := 0; bytes < 300; bytes += 15 {
+				a, b, relays := relayed(t, 1)
+				exchange(t, a, b, 1)
+				relays[0].cutOnceAfter(bytes)
+				ctx := rig.Context(t)
+				require.NoError(t, shutdown(ctx, a, b), "cut after %d bytes", bytes)
+				require.NoError(t, ctx.Err(), "cut after %d bytes", bytes)
+				if b.worker.Err() != nil {
+					_ = relays[0].listener.Close() // as the worker's own port has
+				}
+				for _, e := range []*end{a, b} {
+					require.NotErrorIs(t, awaitEnd(t, e.Endpoint), tagwire.ErrPeerLost, "cut after %d bytes", bytes)
+				}
+			}
+		})
 	}
+}
+
+func TestWorkerIsRedialledDuringItsShutdown(t *testing.T) {
+	a, b, relays := relayed(t, 1)
+	ctx, target, buf := rig.Context(t), relays[0].redirect(""), make([]byte, len(pattern))
+	sent, received := b.SendAsync(ctx, 1, pattern), a.RecvAsync(ctx, tagwire.Exact(1), buf)
+	result, failed := make(chan error, 1), b.worker.RecvAsync(ctx, tagwire.Any(), nil)
+	go func() { result <- b.worker.Shutdown(ctx) }()
+	require.ErrorIs(t, tagwire.WaitAll(failed), tagwire.ErrClosed)
+
+	_, err := newEnd(t).worker.Dial(ctx, target)
+	require.ErrorContains(t, err, "the worker is shutting down")
+	relays[0].redirect(target)
+	require.NoError(t, tagwire.WaitAll(sent, received))
+	rig.SameBytes(t, pattern, buf)
+	require.NoError(t, <-result)
+	_, err = newEnd(t).worker.Listen(target)
+	assert.NoError(t, err, "the port should be free")
 }
 
 func TestRedialFollowsANameThatHasMoved(t *testing.T) {

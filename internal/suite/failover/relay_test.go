@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"io"
 	"math"
 	"math/rand/v2"
 	"net"
@@ -18,6 +19,7 @@ type relay struct {
 	mu      sync.Mutex
 	target  string // empty refuses
 	budget  func() int
+	tape    io.Writer // gets all that crosses
 	pipes   map[*pipe]struct{}
 	cuts    int
 	stopped bool
@@ -34,7 +36,7 @@ func newRelay(t testing.TB, addr, target string) *relay {
 	t.Helper()
 	listener, err := net.Listen("tcp", addr)
 	require.NoError(t, err)
-	r := &relay{listener: listener, target: target, budget: unlimited, pipes: make(map[*pipe]struct{})}
+	r := &relay{listener: listener, target: target, budget: unlimited, tape: io.Discard, pipes: make(map[*pipe]struct{})}
 	r.running.Go(func() {
 		for {
 			client, err := listener.Accept()
@@ -76,6 +78,8 @@ func (r *relay) cutAfter(budget func() int) {
 
 // cutOnceAfter gives only the open connections a budget.
 func (r *relay) cutOnceAfter(bytes int) { r.each(func(p *pipe) { p.budget = bytes }, func() {}) }
+
+func (r *relay) record(tape io.Writer) { r.each(func(*pipe) {}, func() { r.tape = tape }) }
 
 // reset cuts the open connections.
 func (r *relay) reset() { r.each(r.cut, func() {}) }
@@ -151,6 +155,7 @@ func (r *relay) copy(p *pipe, from, to net.Conn) {
 		r.mu.Lock()
 		allowed, mute := min(n, p.budget), p.mute
 		p.budget -= allowed
+		_, _ = r.tape.Write(buf[:allowed]) // neither kind fails
 		r.mu.Unlock()
 		if !mute {
 			_, _ = to.Write(buf[:allowed]) // a failure shows in the other direction

@@ -19,22 +19,25 @@ import (
 )
 
 const (
-	largest = 700 << 10
-	echoID  = 1
+	echoID = 1
 	// Tags count up from firstTag, and lastTag follows them.
 	firstTag, lastTag = 1, 1 << 62
 )
 
-var pattern = rig.Pattern(1, 2*largest)
+var (
+	largest = rig.Scaled(700<<10, 150<<10)
+	cycle   = rig.Scaled[uint64](16, 4) // payloads, from one large one to the next
+	pattern = rig.Pattern(1, 2*largest)
+)
 
 // sample returns the n'th of a fixed series of payloads, mostly small.
 func sample(n uint64) []byte {
 	dice := rand.New(rand.NewPCG(n, 0))
 	size := dice.IntN(100)
-	switch n % 16 {
-	case 3, 11:
+	switch {
+	case n%(cycle/2) == 1:
 		size = dice.IntN(20 << 10)
-	case 7:
+	case n%cycle == 2:
 		size = dice.IntN(largest)
 	}
 	return pattern[dice.IntN(largest):][:size]
@@ -91,7 +94,7 @@ func (tr *traffic) advance() {
 	tr.t.Helper()
 	var targets []uint64
 	for _, steps := range tr.steps {
-		targets = append(targets, steps.Load()+17)
+		targets = append(targets, steps.Load()+cycle+1)
 	}
 	for i, steps := range tr.steps {
 		tr.until(func() bool { return steps.Load() >= targets[i] })

@@ -137,7 +137,7 @@ var twoLinks = child.Define("two links", func(self *child.Self, downed int) {
 	connect(self, a, b, ln, "198.18.0.2:7000", "198.18.1.2:7000")
 
 	tr := startTraffic(self, a, b)
-	tr.until(func() bool { return a.Stats().Lanes[1].BytesSent > largest })
+	tr.until(func() bool { return a.Stats().Lanes[1].BytesSent > uint64(largest) })
 	run(self, "ip link set near%d down", downed)
 	tr.until(a.log.has(`to="a surviving lane"`))
 	tr.advance()
@@ -167,17 +167,18 @@ func TestRCFailsOverToTCP(t *testing.T) {
 	rig.Need(t, "rc") // and the devices and links of scripts/rdma-vm
 	for scheme, lanes := range map[tagwire.Scheme]int{tagwire.SchemeGet: 1, tagwire.SchemePut: 2, tagwire.SchemePipeline: 1} {
 		t.Run(fmt.Sprint(scheme, " on ", lanes), func(t *testing.T) {
-			opts := []tagwire.Option{orTCP("rc"), tagwire.WithScheme(scheme), tagwire.WithLanes(lanes)}
+			opts := []tagwire.Option{orTCP("rc"), tagwire.WithScheme(scheme), tagwire.WithLanes(lanes), tagwire.WithRendezvousThreshold(16 << 10)}
 			a := newEnd(t, append(opts, tagwire.WithDevices("rxe0"))...)
 			b := newEnd(t, append(opts, tagwire.WithDevices("rxe1"))...)
 			direct(t, a, b, "rc")
 			tr := startTraffic(t, a, b)
-			tr.until(func() bool { return a.Stats().Sent[scheme].Bytes > largest })
+			tr.until(func() bool { return a.Stats().Sent[scheme].Bytes > uint64(largest) })
 
 			run(t, "tc qdisc add dev veth0 root netem loss 100%%")
 			defer run(t, "tc qdisc del dev veth0 root")
 			tr.until(func() bool { return a.Stats().Failovers >= uint64(lanes) })
 			tr.finish()
+			assert.Positive(t, a.Stats().FramesReplayed+b.Stats().FramesReplayed, "the tokens should show what was lost")
 			require.NoError(t, a.Shutdown(rig.Context(t)))
 		})
 	}

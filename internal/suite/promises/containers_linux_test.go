@@ -167,7 +167,7 @@ func TestTCPTakesOverAndTheEndpointSaysWhy(t *testing.T) {
 		require.Contains(t, refused[i].Reason, why)
 	}
 	t.Run("TLS across network namespaces", func(t *testing.T) {
-		cfg := identities(t, "server")[0]
+		cfg := rig.Identities(t, "server")[0]
 		cfg.ClientAuth = tls.NoClientCert
 		c := container{Trusted: cfg.Certificates[0].Certificate[0]}
 		requireTCP(t, c.start(t, socketAddress(t), tagwire.WithTLS(cfg), child.InNamespaces(unix.CLONE_NEWNET)), "network namespace")

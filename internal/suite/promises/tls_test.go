@@ -2,47 +2,16 @@ package promises
 
 import (
 	"bytes"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"errors"
-	"math/big"
-	"net"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
 )
-
-// identities returns settings for mutual TLS, one for each name, that trust each
-// other and nobody else.
-func identities(t testing.TB, names ...string) (configs []*tls.Config) {
-	trusted := x509.NewCertPool()
-	for _, name := range names {
-		public, private, err := ed25519.GenerateKey(rand.Reader)
-		require.NoError(t, err)
-		self := &x509.Certificate{
-			SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(never),
-			DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		}
-		signed, err := x509.CreateCertificate(rand.Reader, self, self, public, private)
-		require.NoError(t, err)
-		self, err = x509.ParseCertificate(signed)
-		require.NoError(t, err)
-		trusted.AddCert(self)
-		configs = append(configs, &tls.Config{
-			Certificates: []tls.Certificate{{Certificate: [][]byte{signed}, PrivateKey: private}},
-			RootCAs:      trusted, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert,
-		})
-	}
-	return configs
-}
 
 func nameOf(p tagwire.Peer) string { return p.Certificates[0].Subject.CommonName }
 
@@ -54,7 +23,7 @@ func TestMutualTLSDecidesWhoGetsIn(t *testing.T) {
 			}
 			return s.Worker(t, tagwire.WithTLS(cfg), tagwire.WithLanes(2))
 		}
-		ctx, known := rig.Context(t), identities(t, "server", "writer", "reader")
+		ctx, known := rig.Context(t), rig.Identities(t, "server", "writer", "reader")
 		ln := listen(t, worker(known[0]), tagwire.Admit(func(p tagwire.Peer) error {
 			if nameOf(p) != "writer" {
 				return errors.New("writers only")
@@ -68,7 +37,7 @@ func TestMutualTLSDecidesWhoGetsIn(t *testing.T) {
 		require.ErrorAs(t, err, &rejected)
 		require.Equal(t, "writers only", rejected.Reason)
 
-		impostor := identities(t, "writer")[0]
+		impostor := rig.Identities(t, "writer")[0]
 		impostor.RootCAs = known[0].RootCAs
 		_, err = worker(impostor).Dial(ctx, addr)
 		require.ErrorContains(t, err, "certificate")
@@ -92,7 +61,7 @@ func TestWithTLSNoLaneCarriesCleartext(t *testing.T) {
 	for _, encrypted := range []bool{false, true} {
 		s, opts := rig.Setup{Transport: "tcp"}, []tagwire.Option{tagwire.WithLanes(3)}
 		if encrypted {
-			opts = append(opts, tagwire.WithTLS(identities(t, "both")[0]))
+			opts = append(opts, tagwire.WithTLS(rig.Identities(t, "both")[0]))
 		}
 		var seen atomic.Bool
 		ctx, ln := rig.Context(t), listen(t, s.Worker(t, opts...))
@@ -122,7 +91,7 @@ func TestPromise2_CancellingUnderTLS(t *testing.T) {
 	rig.Need(t, "tcp")
 	r := racer{pattern: rig.Pattern(3, 2<<20), count: 6 * len(raceSizes)}
 	together(t, []bool{false, true}, func(t *testing.T, dedicated bool) {
-		a, b := rig.Setup{Transport: "tcp", Dedicated: dedicated}.Pair(t, tagwire.WithTLS(identities(t, "both")[0]), tagwire.WithLanes(2))
+		a, b := rig.Setup{Transport: "tcp", Dedicated: dedicated}.Pair(t, tagwire.WithTLS(rig.Identities(t, "both")[0]), tagwire.WithLanes(2))
 		together(t, []string{"there", "back"}, func(t *testing.T, direction string) {
 			from, to := a, b
 			if direction == "back" {
