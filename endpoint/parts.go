@@ -102,7 +102,7 @@ func (in *inbound) ask(n int, stage *mem.Stage) {
 	if e.routes.RDMA != nil && in.forced() != proto.Fragments {
 		window := hold.Memory
 		window.Bytes, window.Offset = window.Bytes[offset:offset+n], window.Offset+offset
-		if stage != nil || in.body != nil {
+		if stage != nil || in.recv.body != nil {
 			clear(window.Bytes) // the peer can read it, or leave it unwritten, and it has held others' data
 		}
 		p.windows, rtr.Keys = e.routes.Expose(window, hwio.ReadWrite)

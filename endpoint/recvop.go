@@ -39,7 +39,7 @@ type recvState struct {
 	claim    *Claim
 	standing standingReceive
 	intake   *intake  // that this is, or is receiving for
-	body     *arrival // the buffer that the library allocated for an intake
+	body     *arrival // the buffer that the library allocated, for an intake or a request
 }
 
 // standingReceive takes any number of messages.

@@ -74,7 +74,7 @@ func (r *Request) Data() ([]byte, error) {
 		}
 		body := newArrival(r.Len)
 		body.meta = 0
-		if err := r.fetch(e.memory.Hold(body.buf)); err != nil {
+		if err := r.fetch(e.memory.Hold(body.buf), body); err != nil {
 			return nil, err
 		}
 		r.whole = body
@@ -101,7 +101,7 @@ func (r *Request) receive(hold mem.Hold) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.waiting {
-		return r.fetch(hold)
+		return r.fetch(hold, nil)
 	}
 	defer hold.Release()
 	switch {
@@ -127,14 +127,15 @@ func (r *Request) unavailable() error {
 	return nil
 }
 
-// fetch runs the rendezvous. Unlike a Claim's, it works during Shutdown.
-func (r *Request) fetch(hold mem.Hold) error {
+// fetch runs the rendezvous. Unlike a Claim's, it works during Shutdown. Body has the
+// memory of hold, if that is the library's.
+func (r *Request) fetch(hold mem.Hold, body *arrival) error {
 	a, f := r.arrival, blocking.Get()
 	m := a.origin.matcher
 	r.waiting = false
 	m.mu.Lock()
 	op := m.newOp(a.origin, proto.Any(), intoClaimed)
-	op.target.Hold = hold
+	op.target.Hold, op.body = hold, body
 	op.promise.Bind(f, r.From.group, op)
 	if gone := a.inbound.gone; gone != nil {
 		m.finish(op, Info{}, gone)
