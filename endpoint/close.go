@@ -179,7 +179,11 @@ func (e *Endpoint) onBye() error {
 
 // reconsiderIfClosing follows the end of anything that makes the endpoint busy.
 func (e *Endpoint) reconsiderIfClosing() {
-	if e.life.closing() {
+	switch {
+	case !e.life.closing():
+	case e.life.done:
+		e.watcher.Release() // or the context of a late operation would keep e alive
+	default:
 		e.ref.Tell(reconsider{})
 	}
 }
