@@ -111,6 +111,11 @@ func (e *Endpoint) receiverFor(space wire.Space) Receiver {
 }
 
 func (w *household) Accept(e *Endpoint) {
+	e.streams.Adopt()
+	w.admit(e)
+}
+
+func (w *household) admit(e *Endpoint) {
 	e.origins[wire.Tags].accept()
 	w.server.accept(e)
 }

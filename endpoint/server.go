@@ -85,7 +85,6 @@ func (e *Endpoint) checkRequest(a *arrival) error {
 
 // accept lets e's requests run.
 func (s *server) accept(e *Endpoint) {
-	e.streams.Adopt()
 	s.matcher.mu.Lock()
 	defer s.matcher.unlock()
 	e.service.accepted = true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 
+	"github.com/tagwire/tagwire/endpoint/internal/stream"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/wire"
 )
@@ -43,6 +44,12 @@ func (l *streamListener) Close() error {
 }
 
 func (l *streamListener) Addr() net.Addr { return StreamAddr{Endpoint: (*Endpoint)(l)} }
+
+func (w *household) RelayStreams(e *Endpoint, offers chan<- func() net.Conn, stop <-chan struct{}) {
+	w.admit(e)
+	defer e.streams.Adopt() // until then, the program cannot reach the backlog or close e
+	e.streams.Relay(offers, stop, func(s *stream.Stream) net.Conn { return &Stream{e, s} })
+}
 
 // streamHost is an Endpoint as its streams see it. Their bytes join the flow of
 // replies, which needs no credit but keeps behind earlier puts.

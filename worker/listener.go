@@ -49,8 +49,8 @@ type listeners struct {
 // Port 0 picks a free one.
 func (w *Worker) Listen(addr string, opts ...ListenOption) (_ *Listener, err error) {
 	l := &Listener{worker: w, backlog: make(chan *endpoint.Endpoint, maxBacklog), closed: make(chan struct{})}
-	l.streams.accepted = make(chan net.Conn)
 	l.retire, l.close = sync.OnceFunc(l.stopAccepting), sync.OnceValue(l.stop)
+	l.streams.offers = make(chan func() net.Conn)
 	options := connect.ListenOptions{Backlog: func() bool { return len(l.backlog) < maxBacklog }}
 	for _, opt := range opts {
 		if opt.apply != nil {

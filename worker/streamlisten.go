@@ -30,11 +30,10 @@ type streamListener Listener
 
 // streamPeers is the peers whose streams a Listener takes, a goroutine for each.
 type streamPeers struct {
-	accepted chan net.Conn
-	relays   sync.WaitGroup
+	offers chan func() net.Conn
+	relays sync.WaitGroup
 
 	mu     sync.Mutex
-	open   map[net.Listener]struct{}
 	closed bool
 }
 
@@ -45,10 +44,9 @@ func (s *streamListener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		select {
-		case conn := <-l.streams.accepted:
-			return conn, nil
+		case accept := <-l.streams.offers:
+			return accept(), nil
 		case e := <-l.backlog:
-			l.worker.family.Accept(e)
 			l.takeStreams(e)
 		case <-l.closed:
 		}
@@ -60,42 +58,20 @@ func (s *streamListener) Close() error { return s.close() }
 func (s *streamListener) Addr() net.Addr { return s.inner.Addr() }
 
 func (l *Listener) takeStreams(e *endpoint.Endpoint) {
-	p, source := &l.streams, e.Streams()
+	p, family := &l.streams, l.worker.family
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
-		l.worker.family.BeginClose(e)
+		family.BeginClose(e)
 		return
 	}
-	if p.open == nil {
-		p.open = make(map[net.Listener]struct{})
-	}
-	p.open[source] = struct{}{}
-	p.relays.Go(func() { l.relay(source) })
+	p.relays.Go(func() { family.RelayStreams(e, p.offers, l.closed) })
 }
 
-// relay passes on one peer's streams, one at a time, so that its backlog stays its own.
-func (l *Listener) relay(source net.Listener) {
-	p := &l.streams
-	for conn, err := source.Accept(); err == nil; conn, err = source.Accept() {
-		select {
-		case p.accepted <- conn:
-		case <-l.closed:
-			_ = conn.Close() // its first Close cannot fail
-		}
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.open, source)
-}
-
+// close follows the closing of the Listener's channel, which stops the relays.
 func (p *streamPeers) close() {
 	p.mu.Lock()
-	open := p.open
-	p.open, p.closed = nil, true
+	p.closed = true
 	p.mu.Unlock()
-	for source := range open {
-		_ = source.Close() // it cannot fail
-	}
 	p.relays.Wait()
 }

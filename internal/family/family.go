@@ -4,6 +4,7 @@ package family
 
 import (
 	"context"
+	"net"
 
 	"github.com/tagwire/tagwire/internal/connect"
 )
@@ -21,6 +22,10 @@ type Family[Endpoint, Receiver, Handler any] interface {
 	AwaitPeer(ctx context.Context, e Endpoint) error
 	// Accept lets e's messages match, and its requests run.
 	Accept(e Endpoint)
+	// RelayStreams is Accept for a listener of streams. It then offers e's, one at a
+	// time, until e has ended and has none left, or until stop is closed, when it refuses
+	// the rest. Whoever takes an offer calls it, to accept the stream.
+	RelayStreams(e Endpoint, offers chan<- func() net.Conn, stop <-chan struct{})
 
 	// BeginShutdown starts to close e, and does not wait. It is safe under a turn.
 	BeginShutdown(e Endpoint)

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"net"
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/wire"
@@ -32,9 +33,40 @@ func (t *Set) Open(ctx context.Context) (s *Stream, err error) {
 }
 
 // Accept waits for the next stream in the backlog. The caller holds no turn.
-func (t *Set) Accept() (s *Stream, err error) {
+func (t *Set) Accept() (*Stream, error) {
+	s, err := t.next(nil)
+	if err == nil {
+		t.Host.Ask(s.accepted)
+	}
+	return s, err
+}
+
+// Relay is family.Family's RelayStreams. To the peer, a stream on offer is still in
+// the backlog. Public makes a stream the program's.
+func (t *Set) Relay(offers chan<- func() net.Conn, stop <-chan struct{}, public func(*Stream) net.Conn) {
+	defer t.Host.Ask(t.CloseListener)
+	for {
+		s, err := t.next(stop)
+		if err != nil {
+			return
+		}
+		select {
+		case offers <- func() net.Conn { t.Host.Ask(s.accepted); return public(s) }:
+			continue
+		case <-t.noAccepts.shut:
+		case <-stop:
+		}
+		t.Host.Ask(s.refuse)
+		return
+	}
+}
+
+// next takes a stream from the backlog, to be accepted or refused.
+func (t *Set) next(stop <-chan struct{}) (s *Stream, err error) {
 	select {
 	case s = <-t.backlog:
+	case <-stop:
+		return nil, hwio.ErrClosed
 	case <-t.noAccepts.shut:
 		return nil, t.noAccepts.err
 	case <-t.Done:
@@ -44,7 +76,6 @@ func (t *Set) Accept() (s *Stream, err error) {
 			return nil, t.ended
 		}
 	}
-	t.Host.Ask(s.accepted)
 	return s, nil
 }
 
@@ -63,6 +94,13 @@ func (s *Stream) accepted() {
 	}
 }
 
+func (s *Stream) refuse() {
+	if s.live() {
+		s.set.postOpened(s.id, true)
+		s.forget()
+	}
+}
+
 // CloseListener refuses the backlog, and tells the peer to open no more streams.
 func (t *Set) CloseListener() {
 	if t.noAccepts.err == nil {
@@ -77,10 +115,7 @@ func (t *Set) stopAccepting(err error) {
 	for {
 		select {
 		case s := <-t.backlog:
-			t.postOpened(s.id, true)
-			if s.live() {
-				s.forget()
-			}
+			s.refuse()
 		default:
 			return
 		}

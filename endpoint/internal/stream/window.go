@@ -61,17 +61,17 @@ func (m *grantStream) Open() {
 	s.postWindow(wire.KindWindow, total)
 }
 
-// deposit is the windows of an endpoint that ended before it was accepted. They stay
-// charged to the worker until it is accepted or closed, or peers could fill a
-// listener's backlog with bytes that nothing bounds.
+// deposit is the windows of an endpoint that ended before the program had it. They
+// stay charged to the worker until Adopt, or peers could fill a listener with bytes
+// that nothing bounds.
 type deposit struct {
 	mu    sync.Mutex
 	bytes int
 	owned bool
 }
 
-// Adopt says that the program has accepted or closed the endpoint. It is safe from
-// any goroutine.
+// Adopt says that the program has accepted or closed the endpoint, or has had all of
+// its streams from a relay. It is safe from any goroutine.
 func (t *Set) Adopt() { t.settleDeposit(0, true) }
 
 func (t *Set) settleDeposit(add int, own bool) {
