@@ -159,16 +159,16 @@ func (o *origin) awaitsRequest() bool {
 	return o.space == wire.Requests && o.matcher.queues.OldestArrived(&o.lists) == nil
 }
 
-// cancel acts on a caller that has given up. A handler whose deadline is the
-// reason is left to its own timer, so that its context gives that reason too.
+// cancel acts on a caller that has given up. Expired says that its deadline has
+// passed, which the handler's has not if the request was held up on its way.
 func (s *server) cancel(e *Endpoint, number uint64, expired bool) {
 	m := s.matcher
 	m.mu.Lock()
 	defer m.unlock()
-	if r := e.service.calls[number]; r != nil {
-		if !expired || r.ctx.Expiry.IsZero() {
-			r.ctx.Cancel(context.Canceled)
-		}
+	if r := e.service.calls[number]; r != nil && expired {
+		r.ctx.Expire()
+	} else if r != nil {
+		r.ctx.Cancel(context.Canceled)
 	} else if a := m.find(&e.origins[wire.Requests], proto.Exact(number)); a != nil && number != wire.NoCall {
 		m.drop(a, wire.Done, "")
 	}

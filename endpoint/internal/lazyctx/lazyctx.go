@@ -14,10 +14,10 @@ type Context struct {
 	// Expiry is the deadline, or zero for none. It is set before the context is shared.
 	Expiry time.Time
 
-	mu    sync.Mutex
-	cause error           // set by Cancel
-	real  context.Context // nil until it is needed
-	stop  context.CancelCauseFunc
+	mu      sync.Mutex
+	cause   error        // set by Cancel or Expire
+	expired bool         // by Expire
+	real    *realContext // nil until it is needed
 }
 
 // Deadline implements context.Context.
@@ -43,30 +43,30 @@ func (c *Context) Err() error {
 func (c *Context) realize() context.Context {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.real != nil {
-		return c.real
-	}
-	c.real, c.stop = context.WithCancelCause(context.Background())
 	switch {
-	case c.cause != nil:
-		c.stop(c.cause)
-	case !c.Expiry.IsZero():
-		var stopTimer context.CancelFunc
-		stopParent := c.stop
-		c.real, stopTimer = context.WithDeadline(c.real, c.Expiry)
-		c.stop = func(cause error) { stopParent(cause); stopTimer() }
+	case c.real != nil:
+	case c.cause == nil:
+		c.real = newRealContext(c.Expiry)
+	default:
+		c.real = newRealContext(time.Time{})
+		c.real.end(c.cause, c.expired)
 	}
 	return c.real
 }
 
-// Cancel ends the context with that cause, unless it has been cancelled already.
-func (c *Context) Cancel(cause error) {
+// Cancel ends the context with that cause, unless it has been ended already.
+func (c *Context) Cancel(cause error) { c.end(cause, false) }
+
+// Expire is Cancel, but as if the deadline had passed.
+func (c *Context) Expire() { c.end(context.DeadlineExceeded, true) }
+
+func (c *Context) end(cause error, expired bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.cause != nil {
 		return
 	}
-	if c.cause = cause; c.real != nil {
-		c.stop(cause)
+	if c.cause, c.expired = cause, expired; c.real != nil {
+		c.real.end(cause, expired)
 	}
 }
