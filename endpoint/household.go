@@ -83,7 +83,7 @@ func (w *household) Spawn(session *connect.Session) (*Endpoint, error) {
 		outbound: make(map[uint64]*outbound), inbound: make(map[uint64]*inbound),
 	}
 	e.log = w.cfg.Logger.With("peer", e.name)
-	e.routes = route.New(session.Conns, session.Readers, w.cfg, e.log)
+	e.routes = route.New(ref, session.Conns, session.Readers, w.cfg, e.log)
 	for _, caps := range e.routes.Caps {
 		e.layout = append(e.layout, LaneInfo{Transport: caps.Transport, Device: caps.Device, Reader: caps.Reader})
 	}

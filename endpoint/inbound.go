@@ -123,9 +123,9 @@ func (in *inbound) startGet() bool {
 	if in.size == 0 || in.ticket == nil && in.keys == nil {
 		return false
 	}
-	switch lender := e.routes.Lender; {
-	case in.ticket != nil && lender != nil && target.Kind == hwio.Host:
-		loan, err := lender.Borrow(in.ticket, in.size)
+	switch {
+	case in.ticket != nil && e.routes.Lends() && target.Kind == hwio.Host:
+		loan, err := e.routes.Borrow(in.ticket, in.size)
 		if err != nil {
 			e.log.Debug("cannot borrow a payload; asking for it", "error", err)
 			return false

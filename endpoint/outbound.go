@@ -73,10 +73,10 @@ func (e *Endpoint) announce(f *flow, op *sendOp) {
 func (o *outbound) offer(rts *wire.RTS) {
 	e, memory := o.ep, o.op.source.Memory
 	var err error
-	if lender := e.routes.Lender; lender == nil {
+	if !e.routes.Lends() {
 		o.windows, rts.Keys = e.routes.Expose(memory, hwio.ReadOnly)
-	} else if o.loan, err = lender.Lend(memory); err == nil {
-		rts.Ticket, rts.Mapped = o.loan.Ticket(), memory.Segment != nil && e.routes.Caps[0].LendMapped
+	} else if o.loan, rts.Ticket, err = e.routes.Lend(memory); err == nil {
+		rts.Mapped = memory.Segment != nil && e.routes.Caps[0].LendMapped
 	} else {
 		e.log.Debug("cannot lend a payload; putting it", "error", err)
 		e.routes.Revise()
@@ -86,7 +86,10 @@ func (o *outbound) offer(rts *wire.RTS) {
 // closeOffer takes the peer's access away, and reports whether it had committed.
 func (o *outbound) closeOffer() (committed bool) {
 	if o.loan != nil {
-		committed = o.loan.Recall()
+		var err error
+		if committed, err = o.ep.routes.Recall(o.loan); err != nil && !o.final {
+			o.verdict, o.final = o.ep.wrap(err), true
+		}
 	}
 	o.ep.routes.Revoke(o.windows)
 	o.loan, o.windows = nil, nil

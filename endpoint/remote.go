@@ -138,6 +138,8 @@ type remoteHost Endpoint
 
 func (h *remoteHost) Wrap(err error) error { return (*Endpoint)(h).wrap(err) }
 
+func (h *remoteHost) Stranded() { (*Endpoint)(h).watchStall() }
+
 func (h *remoteHost) Retired() { (*Endpoint)(h).reconsiderIfClosing() }
 
 func (h *remoteHost) BarrierLowered() {

@@ -6,8 +6,9 @@ import (
 )
 
 // A receive that has matched cannot be cancelled, and nor can a send that the peer
-// may be reading by RDMA. A peer that answered heartbeats and nothing else would
-// hold them for ever, so one that makes no progress with any of them is lost.
+// may be reading by RDMA, or an atomic operation that has left. A peer that answered
+// heartbeats and nothing else would hold them for ever, so one that makes no progress
+// with any of them is lost.
 
 const (
 	// stallTimeouts is how many peer time-outs that takes. It outlasts a correct
@@ -31,6 +32,7 @@ type progress struct {
 	sealed    uint64
 	landed    int    // bytes, in the open parts
 	cancelled uint64 // the oldest send that waits for the peer to let go
+	answered  uint64 // writes, while a cancelled atomic operation waits
 }
 
 func (s *stall) disarm() {
@@ -71,6 +73,7 @@ func (c *stallCheck) Open() {
 // surveyTransfers also counts the bytes that the peer may be moving by RDMA.
 func (e *Endpoint) surveyTransfers() (now progress, unseen int, waiting bool) {
 	now.sealed = e.stall.sealed
+	now.answered, waiting = e.remote.Stranded()
 	for _, in := range e.inbound {
 		for _, p := range in.parts.open {
 			waiting, now.landed = true, now.landed+p.landing.Landed()

@@ -115,7 +115,7 @@ func (h Hold) CopyOut(dst []byte, offset int) error {
 	src := h.Bytes[offset : offset+len(dst)]
 	if h.block == nil || h.block.plugin == nil {
 		copy(dst, src)
-	} else if err := h.block.plugin.CopyToHost(dst, src); err != nil {
+	} else if err := contained(h.block.plugin.CopyToHost, dst, src); err != nil {
 		return fmt.Errorf("copy from %s memory: %w", h.Kind, err)
 	}
 	return nil
@@ -129,8 +129,19 @@ func (h Hold) CopyIn(offset int, src []byte) error {
 	dst := h.Bytes[offset : offset+len(src)]
 	if h.block == nil || h.block.plugin == nil {
 		copy(dst, src)
-	} else if err := h.block.plugin.CopyFromHost(dst, src); err != nil {
+	} else if err := contained(h.block.plugin.CopyFromHost, dst, src); err != nil {
 		return fmt.Errorf("copy to %s memory: %w", h.Kind, err)
 	}
 	return nil
+}
+
+// contained makes a plug-in's panic the error of its copy, which may be running on
+// any goroutine, under any lock.
+func contained(transfer func(dst, src []byte) error, dst, src []byte) (err error) {
+	defer func() {
+		if reason := recover(); reason != nil {
+			err = fmt.Errorf("internal error: %v", reason)
+		}
+	}()
+	return transfer(dst, src)
 }

@@ -31,6 +31,8 @@ type Host interface {
 	Wrap(err error) error
 	// BarrierLowered says that messages which the [Barrier] held may now go.
 	BarrierLowered()
+	// Stranded says that [Engine.Stranded] has something to report.
+	Stranded()
 	// Retired says that the engine is no longer Busy.
 	Retired()
 }
@@ -78,6 +80,17 @@ func (e *Engine) Quiet() bool {
 
 // Busy reports whether an operation has started that is not over at both ends.
 func (e *Engine) Busy() bool { return e.initiator.live.Len() > 0 }
+
+// Stranded reports whether a cancelled operation waits for the peer's answer. If
+// so, answered changes whenever that comes closer.
+func (e *Engine) Stranded() (answered uint64, stranded bool) {
+	for op := e.initiator.live.Front(); op != nil; op = op.Next() {
+		if op.Item.stranded() {
+			return e.initiator.requests.answered, true
+		}
+	}
+	return 0, false
+}
 
 // Refuse fails the operations that start from now on with err, unless some other
 // error already does.

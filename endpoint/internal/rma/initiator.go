@@ -102,6 +102,9 @@ func (in *initiator) stop(op *operation, cause error) {
 	op.cutShort = op.cutShort || op.issuing > 0 || op.flush
 	op.issuing = 0
 	in.trackFor(op).remove(op)
+	if op.stranded() {
+		in.engine.Host.Stranded()
+	}
 	in.settle(op)
 	in.schedule()
 }
@@ -132,10 +135,6 @@ func (in *initiator) settle(op *operation) {
 
 func (in *initiator) retire(op *operation) {
 	in.live.Remove(&op.inLive)
-	if in.unfinished.Add(-1) >= maxPending-1 {
-		defer in.engine.group.Fed()
-	}
-	in.room.Release(1)
 	switch {
 	case op.over.Load():
 	case op.cutShort:
@@ -144,6 +143,11 @@ func (in *initiator) retire(op *operation) {
 		op.finish(in.engine.ended)
 	default:
 		op.finish(op.scattering.translate(op.failures.report()))
+	}
+	// Only now, since a flush that finds nothing unfinished returns at once.
+	full := in.unfinished.Add(-1) >= maxPending-1
+	if in.room.Release(1); full {
+		in.engine.group.Fed()
 	}
 	in.resume() // a fence may have been waiting
 	if in.live.Len() == 0 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/tagwire/tagwire/endpoint/internal/route"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/link"
 	"github.com/tagwire/tagwire/internal/mem"
@@ -22,8 +23,7 @@ type lease struct {
 	// These never change once it is granted.
 	number  uint64
 	key     memh.Key
-	mapping hwio.Mapping
-	memory  []byte // of mapping; key.Len() bytes
+	mapping *route.Mapping // of key.Len() bytes
 	windows wire.Keys
 
 	// users is one for the initiator, and one for each caller that is copying. The
@@ -80,7 +80,7 @@ func (ls *leases) mapped(key *memh.Key) *lease {
 // asks for one on a key's first use, and r must then wait.
 func (in *initiator) leaseFor(r *run) (l *lease, wait bool) {
 	e, ls, key := in.engine, &in.leases, r.key()
-	mappable := mem.Key(*key).Mappable() && e.Routes.Mapper != nil
+	mappable := mem.Key(*key).Mappable() && e.Routes.Maps()
 	if r.byRequests || !mappable && !in.suitsDevice(r) {
 		return nil, false
 	}
@@ -127,9 +127,9 @@ func (in *initiator) onLeased(h hwio.Header, payload []byte) error {
 }
 
 // takeUp gives l the access that the peer has granted, if that is usable.
-func (in *initiator) takeUp(l *lease, answer wire.Lease) error {
+func (in *initiator) takeUp(l *lease, answer wire.Lease) (err error) {
 	e := in.engine
-	if len(answer.Handle) == 0 || e.Routes.Mapper == nil {
+	if len(answer.Handle) == 0 || !e.Routes.Maps() {
 		empty := func(window []byte) bool { return len(window) == 0 }
 		if len(answer.Windows) != len(e.Routes.Carriers()) || slices.ContainsFunc(answer.Windows, empty) {
 			return errors.New("the peer refused")
@@ -137,16 +137,8 @@ func (in *initiator) takeUp(l *lease, answer wire.Lease) error {
 		l.windows = answer.Windows
 		return nil
 	}
-	mapping, err := e.Routes.Mapper.Map(answer.Handle)
-	if err != nil {
-		return err
-	}
-	if len(mapping.Bytes()) < l.key.Len() || mapping.Access() < l.key.Access() {
-		mapping.Close()
-		return errors.New("the peer shared less than the key reaches")
-	}
-	l.mapping, l.memory = mapping, mapping.Bytes()[:l.key.Len()]
-	return nil
+	l.mapping, err = e.Routes.Map(answer.Handle, l.key.Len(), l.key.Access())
+	return err
 }
 
 func (ls *leases) refuse(key memh.Key) {

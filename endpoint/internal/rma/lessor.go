@@ -29,9 +29,17 @@ type tenancy struct {
 	key     mem.KeyID
 	number  uint64
 	unwatch func()
-	// closeWindows returns once the peer's device can touch nothing, whoever calls it.
-	closeWindows func()
+	windows []hwio.Window // each a sharedWindow
 }
+
+// sharedWindow is a window that the turn and a revocation may close at once. Each
+// returns only when the peer's device can touch nothing.
+type sharedWindow struct {
+	hwio.Window
+	close func() error
+}
+
+func (w sharedWindow) Close() error { return w.close() }
 
 func (ls *lessor) onLease(h hwio.Header, payload []byte) error {
 	r, err := wire.ParseLeaseRequest(h, payload)
@@ -59,15 +67,18 @@ func (ls *lessor) grant(r wire.LeaseRequest, answer *wire.Lease) {
 	}
 	defer hold.Release()
 	var windows []hwio.Window
-	if mapper := e.Routes.Mapper; mapper != nil && hold.Segment != nil {
-		if answer.Handle, err = mapper.Share(hold.Segment, r.Access); err != nil {
+	if e.Routes.Maps() && hold.Segment != nil {
+		if answer.Handle, err = e.Routes.Share(hold.Segment, r.Access); err != nil {
 			e.Log.Debug("cannot share a region; serving requests", "error", err)
 			return
 		}
 	} else if windows, answer.Windows = e.Routes.Expose(hold.Memory, r.Access); windows == nil {
 		return
 	}
-	t := &tenancy{lessor: ls, key: r.Key, number: r.Lease, closeWindows: sync.OnceFunc(func() { e.Routes.Revoke(windows) })}
+	t := &tenancy{lessor: ls, key: r.Key, number: r.Lease}
+	for _, w := range windows {
+		t.windows = append(t.windows, sharedWindow{w, sync.OnceValue(w.Close)})
+	}
 	t.unwatch = e.Memory.OnRevoke(r.Key, t.revoked)
 	if ls.granted == nil {
 		ls.granted = make(map[mem.KeyID]*tenancy)
@@ -78,7 +89,7 @@ func (ls *lessor) grant(r wire.LeaseRequest, answer *wire.Lease) {
 // revoked runs in the goroutine that revokes the key. A mapping needs nothing
 // here: its segment is marked dead and never reused.
 func (t *tenancy) revoked() {
-	t.closeWindows()
+	t.lessor.engine.Routes.Revoke(t.windows)
 	t.lessor.engine.Ref.Tell(t)
 }
 
@@ -98,7 +109,7 @@ func (ls *lessor) Returned(bool) { ls.frames-- }
 
 func (ls *lessor) endAll() {
 	for _, t := range ls.granted {
-		t.closeWindows()
+		ls.engine.Routes.Revoke(t.windows)
 		t.unwatch()
 	}
 	ls.granted = nil

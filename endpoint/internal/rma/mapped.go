@@ -2,7 +2,6 @@ package rma
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/tagwire/tagwire/endpoint/internal/crew"
 	"github.com/tagwire/tagwire/internal/fifo"
@@ -39,8 +38,8 @@ func (in *initiator) enter(ctx context.Context, verb wire.Verb, s *memh.Span, n 
 
 // leave undoes enter, and returns the result of the access.
 func (in *initiator) leave(l *lease, err error) error {
-	if err == nil && !l.mapping.Live() {
-		err = faultErrors[wire.FaultDenied]
+	if err == nil {
+		err = l.confirm()
 	}
 	l.release()
 	if ended := in.ended.Load(); ended != nil {
@@ -75,16 +74,24 @@ func (e *Engine) TryAtomic(ctx context.Context, key memh.Key, r *wire.RemoteRequ
 	if l == nil {
 		return 0, false, nil
 	}
-	old, fault := applyAtomic(l.memory[r.Offset:], r)
+	old, fault := applyAtomic(l.mapping.Bytes[r.Offset:], r)
 	if err := in.leave(l, faultErrors[fault]); err != nil {
 		return 0, true, err
 	}
 	return old, true, nil
 }
 
+// confirm follows accesses through the mapping, and fails if they do not count.
+func (l *lease) confirm() error {
+	if live, err := l.mapping.Live(); live || err != nil {
+		return err
+	}
+	return faultErrors[wire.FaultDenied]
+}
+
 // copy moves all of local to or from offset in the mapping.
 func (l *lease) copy(verb wire.Verb, offset int, local *mem.Hold) error {
-	remote := l.memory[offset:][:len(local.Bytes)]
+	remote := l.mapping.Bytes[offset:][:len(local.Bytes)]
 	if verb == wire.VerbPut {
 		return local.CopyOut(remote, 0)
 	}
@@ -118,10 +125,9 @@ func (in *initiator) copyMapped(r *run, l *lease) bool {
 	c, op := &in.copies, r.op
 	if op.verb.Atomic() {
 		request := op.atomicRequest()
-		old, fault := applyAtomic(l.memory[r.offset:], &request)
-		if op.old = old; !l.mapping.Live() {
-			fault = wire.FaultDenied
-		}
+		old, fault := applyAtomic(l.mapping.Bytes[r.offset:], &request)
+		op.old = old
+		r.failWith(l.confirm())
 		r.fault(fault)
 		return true
 	}
@@ -171,35 +177,24 @@ func (in *initiator) submitCopies() {
 // Run implements crew.Task.
 func (t *copyTask) Run() {
 	for i := range t.pieces {
-		t.pieces[i].copy()
+		p := &t.pieces[i]
+		local := p.op.holds.View(p.data)
+		p.err = p.lease.copy(p.op.verb, p.offset, &local)
 	}
 	t.in.engine.Ref.Tell(t)
-}
-
-// copy turns a plug-in's panic into an error, since no actor supervises the crew.
-func (p *mappedPiece) copy() {
-	defer func() {
-		if reason := recover(); reason != nil {
-			p.err = fmt.Errorf("internal error: %v", reason)
-		}
-	}()
-	local := p.op.holds.View(p.data)
-	p.err = p.lease.copy(p.op.verb, p.offset, &local)
 }
 
 // Open takes the task back.
 func (t *copyTask) Open() {
 	in := t.in
 	var checked *lease
-	var live bool
+	var void error // of checked
 	for i := range t.pieces {
 		p := &t.pieces[i]
 		if p.lease != checked {
-			checked, live = p.lease, p.lease.mapping.Live()
+			checked, void = p.lease, p.lease.confirm()
 		}
-		if !live {
-			p.fault(wire.FaultDenied)
-		}
+		p.failWith(void)
 		p.failWith(p.err)
 		p.lease.copied()
 		in.giveBack(p.op)

@@ -90,7 +90,8 @@ func (a *Op[T]) Await(ctx context.Context) (T, error) {
 func (a *Op[T]) Run(ctx context.Context) error {
 	a.blocking = true
 	in, crew := &a.engine.initiator, a.engine.Crew
-	helps := a.bytes > maxInline && in.unfinished.Load() == 0 && in.leases.mapped(&a.spans[0].Key) != nil
+	helps := a.bytes > maxInline && len(a.spans) > 0 && // a provider may have left none
+		in.unfinished.Load() == 0 && in.leases.mapped(&a.spans[0].Key) != nil
 	if helps {
 		crew.Join()
 	}
@@ -121,6 +122,9 @@ func (op *operation) finish(err error) {
 	op.over.Store(true)
 	op.future.resolve(err)
 }
+
+// stranded reports whether op was cancelled, and only the peer can end it.
+func (op *operation) stranded() bool { return op.cause != nil && op.asked > 0 && op.verb.Atomic() }
 
 // size returns how many bytes of the peer's memory a span of op covers.
 func (op *operation) size(s *memh.Span) int {

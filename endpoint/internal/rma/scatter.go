@@ -75,14 +75,14 @@ func (t *scatterTarget) fill(ctx context.Context, p hwio.ScatterProvider, conn h
 			}
 		}()
 	}
-	return p.ScatterPut(conn, t, pieces)
+	return t.op.engine.Routes.Guard(func() error { return p.ScatterPut(conn, t, pieces) })
 }
 
 func (t *scatterTarget) Mapped() []byte {
 	if t.lease == nil {
 		return nil
 	}
-	return t.lease.memory
+	return t.lease.mapping.Bytes
 }
 
 func (t *scatterTarget) Put(offset int, data []byte) {

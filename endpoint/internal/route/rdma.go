@@ -19,7 +19,7 @@ func (r *Routes) CanRegister(m hwio.Memory) bool {
 // Register pins h for every lane, or returns nil.
 func (r *Routes) Register(h *mem.Hold) (registrations []hwio.Registration) {
 	for _, rdma := range r.RDMA {
-		registration, err := h.Register(rdma.Domain())
+		registration, err := r.register(rdma, h)
 		if err != nil {
 			r.Deregister(registrations)
 			r.registrationRefused(len(h.Bytes), err)
@@ -30,10 +30,15 @@ func (r *Routes) Register(h *mem.Hold) (registrations []hwio.Registration) {
 	return registrations
 }
 
+func (r *Routes) register(rdma hwio.RDMA, h *mem.Hold) (_ hwio.Registration, err error) {
+	defer r.contain(&err)
+	return h.Register(rdma.Domain())
+}
+
 // Deregister undoes Register.
 func (r *Routes) Deregister(registrations []hwio.Registration) {
 	for _, registration := range registrations {
-		if err := registration.Close(); err != nil {
+		if err := r.Guard(registration.Close); err != nil {
 			r.log.Warn("cannot deregister memory", "error", err)
 		}
 	}
@@ -45,21 +50,27 @@ func (r *Routes) Expose(m hwio.Memory, access hwio.Access) (windows []hwio.Windo
 		return nil, nil
 	}
 	for _, rdma := range r.RDMA {
-		w, err := rdma.Expose(m, access)
+		err := r.Guard(func() error {
+			w, err := rdma.Expose(m, access)
+			if err == nil {
+				windows = append(windows, w)
+				keys = append(keys, w.Key())
+			}
+			return err
+		})
 		if err != nil {
 			r.Revoke(windows)
 			r.registrationRefused(len(m.Bytes), err)
 			return nil, nil
 		}
-		windows, keys = append(windows, w), append(keys, w.Key())
 	}
 	return windows, keys
 }
 
-// Revoke undoes Expose. Unlike the other methods, it is safe from any goroutine.
+// Revoke undoes Expose. Like Guard, it is safe from any goroutine.
 func (r *Routes) Revoke(windows []hwio.Window) {
 	for _, w := range windows {
-		if err := w.Close(); err != nil {
+		if err := r.Guard(w.Close); err != nil {
 			r.log.Error("cannot revoke a peer's access to memory", "error", err)
 		}
 	}

@@ -1,5 +1,6 @@
 // Package route knows the ways by which bytes can reach one peer: its lanes, what
-// each can do beyond frames, and so which scheme suits a payload.
+// each can do beyond frames, and so which scheme suits a payload. The endpoint calls
+// a transport's loans, mappings and windows only through it.
 package route
 
 import (
@@ -9,34 +10,37 @@ import (
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/internal/cost"
 	"github.com/tagwire/tagwire/internal/link"
+	"github.com/tagwire/tagwire/internal/turn"
 )
 
 // Routes belongs to its endpoint's turn.
 type Routes struct {
 	Lanes []link.Lane     // a reader is nil until its first use
 	Caps  []cost.LaneCaps // by lane
-
-	Lender hwio.Lender // lane 0's, or nil
-	Mapper hwio.Mapper // likewise
-	RDMA   []hwio.RDMA // by lane; nil unless every connection has it
+	RDMA  []hwio.RDMA     // by lane; nil unless every connection has it
 
 	// AlwaysEager is the largest payload that is eager from any host memory.
 	AlwaysEager int
 	// Refusals counts the buffers that a device would not pin.
 	Refusals uint64
 
+	// These never change.
+	endpoint *turn.Ref
 	cfg      *config.Config
 	log      *slog.Logger
 	carriers int
-	tables   []keptTable // one for each sort of payload seen; there are few
+
+	lender hwio.Lender // lane 0's, or nil
+	mapper hwio.Mapper // likewise
+	tables []keptTable // one for each sort of payload seen; there are few
 }
 
 // New describes a lane for each connection, and then that many readers. The caller
 // fills in Lanes as it starts them.
-func New(conns []hwio.Conn, readers int, cfg *config.Config, log *slog.Logger) Routes {
-	r := Routes{Lanes: make([]link.Lane, len(conns)+readers), cfg: cfg, log: log, carriers: len(conns)}
-	r.Lender, _ = conns[0].(hwio.Lender)
-	r.Mapper, _ = conns[0].(hwio.Mapper)
+func New(endpoint *turn.Ref, conns []hwio.Conn, readers int, cfg *config.Config, log *slog.Logger) Routes {
+	r := Routes{Lanes: make([]link.Lane, len(conns)+readers), endpoint: endpoint, cfg: cfg, log: log, carriers: len(conns)}
+	r.lender, _ = conns[0].(hwio.Lender)
+	r.mapper, _ = conns[0].(hwio.Mapper)
 	for _, conn := range conns {
 		caps := cost.LaneCaps{Caps: conn.Caps()}
 		if rdma, ok := conn.(hwio.RDMA); ok {
@@ -61,7 +65,7 @@ func (r *Routes) Carriers() []link.Lane { return r.Lanes[:r.carriers] }
 // unless that is nil. It leaves new transfers only frames, since loans, mappings
 // and RDMA belong to the first connections.
 func (r *Routes) Displace(lane int, caps *hwio.Caps) {
-	r.Lender, r.Mapper, r.RDMA, r.tables = nil, nil, nil, nil
+	r.lender, r.mapper, r.RDMA, r.tables = nil, nil, nil, nil
 	for i := range r.Caps {
 		r.Caps[i].RDMA, r.Caps[i].Requires = false, 0
 	}

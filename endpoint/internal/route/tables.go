@@ -71,8 +71,8 @@ func (r *Routes) Table(sort Sort) *proto.Table {
 // they do when a sandbox is tightened.
 func (r *Routes) Revise() {
 	var lend, lendMapped bool
-	if r.Lender != nil {
-		lend, lendMapped = r.Lender.CanLend(false) == nil, r.Lender.CanLend(true) == nil
+	if r.Lends() {
+		lend, lendMapped = r.canLend(false) == nil, r.canLend(true) == nil
 	}
 	if r.tables != nil && lend == r.Caps[0].Lend && lendMapped == r.Caps[0].LendMapped {
 		return
@@ -98,8 +98,8 @@ func (r *Routes) Tables() iter.Seq2[Sort, *proto.Table] {
 // WhyNoLoan returns why a peer on this host cannot read that sort of payload
 // directly. It is nil if it can, or is on another host.
 func (r *Routes) WhyNoLoan(sort Sort) error {
-	if r.Lender == nil {
+	if !r.Lends() {
 		return nil
 	}
-	return r.Lender.CanLend(sort.mapped)
+	return r.canLend(sort.mapped)
 }

@@ -1,0 +1,60 @@
+package route
+
+import (
+	"errors"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// Maps reports whether lane 0 has mappings, which Share and Map need.
+func (r *Routes) Maps() bool { return r.mapper != nil }
+
+// Share gives the peer that access to s.
+func (r *Routes) Share(s hwio.Segment, access hwio.Access) (handle []byte, err error) {
+	defer r.contain(&err)
+	return r.mapper.Share(s, access)
+}
+
+// Mapping is a peer's segment in this process. It is safe from any goroutine.
+type Mapping struct {
+	Bytes []byte // until Close
+
+	inner  hwio.Mapping
+	routes *Routes
+}
+
+// Map maps the first n bytes of a segment that the peer shared, for that access.
+func (r *Routes) Map(handle []byte, n int, access hwio.Access) (*Mapping, error) {
+	m := &Mapping{routes: r}
+	err := r.Guard(func() error {
+		inner, err := r.mapper.Map(handle)
+		if err != nil {
+			return err
+		}
+		m.inner = inner
+		if m.Bytes = inner.Bytes(); len(m.Bytes) < n || inner.Access() < access {
+			return errors.New("the peer shared less than the key reaches")
+		}
+		m.Bytes = m.Bytes[:n]
+		return nil
+	})
+	if err == nil {
+		return m, nil
+	}
+	if m.inner != nil {
+		m.Close()
+	}
+	return nil, err
+}
+
+// Live reports whether the accesses so far count.
+func (m *Mapping) Live() (_ bool, err error) {
+	defer m.routes.contain(&err)
+	return m.inner.Live(), nil
+}
+
+// Close unmaps the segment.
+func (m *Mapping) Close() {
+	defer m.routes.contain(nil)
+	m.inner.Close()
+}

@@ -1,0 +1,73 @@
+package endpoint_test
+
+import (
+	"context"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/endpoint"
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/internal/rig/tap"
+	"github.com/tagwire/tagwire/internal/wire"
+)
+
+func TestCancelledAtomicEndsThoughThePeerSendsOnlyHeartbeats(t *testing.T) {
+	s, ctx := rig.Setup{Transport: rig.Transports()[0]}, rig.Context(t)
+	peer := s.Worker(t, tagwire.WithPeerTimeout(time.Hour))
+	liar, victim := rig.Connect(t, peer, s.Worker(t, tagwire.WithPeerTimeout(rig.Scaled(100*time.Millisecond, time.Second))))
+	region, err := peer.Register(make([]byte, 8), tagwire.ReadWrite)
+	require.NoError(t, err)
+	post, release := endpoint.HoldTurn(liar)
+	defer release()
+
+	add := victim.Atomic64(region.Key(), 0).FetchAddAsync(ctx, 1)
+	victim.Stats() // it has been sent
+	add.Cancel()
+	for victim.Err() == nil && ctx.Err() == nil {
+		post(hwio.Frame{Header: hwio.Header{Kind: wire.KindPong}})
+		time.Sleep(2 * time.Millisecond)
+	}
+	require.ErrorIs(t, victim.Err(), tagwire.ErrPeerLost)
+	require.ErrorIs(t, tagwire.WaitAll(add), tagwire.ErrPeerLost)
+}
+
+// With RDMA, only the sender knows whether it wrote a payload.
+func TestPayloadThatWasNeverWrittenShowsNoOtherPeersBytes(t *testing.T) {
+	const size, rounds = 100 << 10, 8
+	rig.Need(t, "tcp")
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that a pool gives back what it was last given
+	device, ctx := tap.New(t, tap.Options{Inner: "tcp", RDMA: true}), rig.Context(t)
+	s := rig.Setup{Transport: device.Name()}
+	server := s.Worker(t, tagwire.WithLanes(1), tagwire.WithRendezvousThreshold(size/2))
+	payloads := make(chan string, 1)
+	require.NoError(t, server.Handle(1, func(_ context.Context, r *tagwire.Request) error {
+		data, err := r.Data()
+		payloads <- string(data)
+		return err
+	}))
+	honest, _ := rig.Connect(t, s.Worker(t, tagwire.WithLanes(1)), server)
+	liar, victim := rig.Connect(t, s.Worker(t, tagwire.WithLanes(1)), server)
+	post, release := endpoint.HoldTurn(liar)
+	defer release()
+
+	for transfer := uint64(1); transfer <= rounds; transfer++ {
+		_, err := honest.Call(ctx, 1, nil, rig.Pattern(transfer, size))
+		require.NoError(t, err)
+		<-payloads
+
+		rts := wire.RTS{Space: wire.Requests, Transfer: transfer, Size: size, Meta: wire.Request{Handler: 1}.Append(nil)}
+		require.True(t, post(rts.Frame(nil)))
+		for device.Pinned() == 0 { // until the victim has asked for the payload
+			require.NoError(t, ctx.Err())
+			time.Sleep(100 * time.Microsecond)
+		}
+		victim.Stats()
+		require.True(t, post(hwio.Frame{Header: hwio.Header{Kind: wire.KindATP, A: transfer, B: size}}))
+		rig.SameBytes(t, make([]byte, size), []byte(<-payloads))
+	}
+}

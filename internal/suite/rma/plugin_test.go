@@ -1,0 +1,163 @@
+package rma
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/internal/rig/tap"
+)
+
+// lent is a size that goes by a loan, a mapping's crew or a device.
+const lent = 256 << 10
+
+// victim is a link whose initiator has a buggy transport.
+type victim struct {
+	*link
+	bug  *buggy
+	near *tagwire.Region // the initiator's
+	far  *tagwire.Region // the target's
+}
+
+func newVictim(t *testing.T, s rig.Setup, inner string, m maker) *victim {
+	v := &victim{link: &link{t: t, ctx: rig.Context(t), make: m}, bug: newBuggy(t, inner)}
+	opts := []tagwire.Option{
+		tagwire.WithTransports(v.bug.Name()), tagwire.WithScheme(tagwire.SchemeGet), tagwire.WithRendezvousThreshold(lent / 2),
+	}
+	v.initiator, v.target = s.Worker(t, append(opts, tagwire.WithTransports(v.bug.Name(), "tcp"))...), s.Worker(t, opts...)
+	require.NoError(t, v.target.Handle(1, func(context.Context, *tagwire.Request) error { return nil }))
+	v.ep, v.back = rig.Connect(t, v.initiator, v.target)
+	var err error
+	v.near, err = m(v.initiator, lent, tagwire.ReadWrite)
+	require.NoError(t, err)
+	v.far = v.region(lent, tagwire.ReadWrite)
+	return v
+}
+
+// The ways to reach a plug-in. Each returns once its operations have resolved.
+
+func (v *victim) send() error {
+	recv := v.back.RecvAsync(v.ctx, tagwire.Exact(1), make([]byte, lent))
+	defer recv.Wait() //nolint:errcheck // it may have finished first
+	return v.ep.Send(v.ctx, 1, v.near.Bytes())
+}
+
+// call announces its request when a lane delivers the answer to its query.
+func (v *victim) call() error {
+	_, err := v.ep.Call(v.ctx, 1, nil, v.near.Bytes())
+	return err
+}
+
+func (v *victim) receive() error {
+	return tagwire.WaitAll(v.back.SendAsync(v.ctx, 1, v.far.Bytes()), v.ep.RecvAsync(v.ctx, tagwire.Exact(1), make([]byte, lent)))
+}
+
+func (v *victim) put() error   { return v.ep.Put(v.ctx, v.far.Key(), 0, make([]byte, lent)) }
+func (v *victim) serve() error { return v.back.Put(v.ctx, v.near.Key(), 0, make([]byte, lent)) }
+
+func (v *victim) putAndRevoke() error {
+	require.NoError(v.t, v.put())
+	return v.far.Close()
+}
+
+func (v *victim) serveAndRevoke() error {
+	require.NoError(v.t, v.serve())
+	return v.near.Close()
+}
+
+func (v *victim) protocols() error {
+	v.ep.Protocols()
+	return nil
+}
+
+func (v *victim) scatter() error {
+	remove, err := hwio.RegisterProvider(buggyProvider{v.bug})
+	require.NoError(v.t, err)
+	defer remove()
+	return v.ep.PutBatch(v.ctx, []tagwire.Span{{Key: v.far.Key(), Data: v.near.Bytes()}})
+}
+
+// suffer arms a method, and checks that its panic costs the one endpoint.
+func (v *victim) suffer(method string, reach func(*victim) error) {
+	t := v.t
+	healthy, bystander := rig.Connect(t, v.initiator, rig.Setup{Transport: "tcp"}.Worker(t))
+	posted := v.ep.RecvAsync(v.ctx, tagwire.Exact(9), nil)
+	v.bug.armed.Store(&method)
+
+	if err := reach(v); err != nil {
+		require.ErrorIs(t, err, tagwire.ErrPeerLost)
+	}
+	_, err := posted.Wait()
+	require.ErrorIs(t, err, tagwire.ErrPeerLost)
+	require.ErrorContains(t, err, bugText)
+	<-v.ep.Done()
+	<-v.back.Done()
+	require.NoError(t, tagwire.WaitAll(bystander.SendAsync(v.ctx, 1, nil), healthy.RecvAsync(v.ctx, tagwire.Exact(1), nil)))
+}
+
+type panicCase struct {
+	method, in string
+	reach      func(*victim) error
+}
+
+func TestAPanicInALenderOrMapperCostsOneEndpoint(t *testing.T) {
+	rig.Need(t, "shm")
+	for _, c := range []panicCase{
+		{"CanLend", "protocols", (*victim).protocols},
+		{"Lend", "send", (*victim).send},
+		{"Lend", "call", (*victim).call},
+		{"Loan.Ticket", "send", (*victim).send},
+		{"Loan.Recall", "send", (*victim).send},
+		{"Borrow", "receive", (*victim).receive},
+		{"Borrowed.Commit", "receive", (*victim).receive},
+		{"Borrowed.Close", "receive", (*victim).receive},
+		{"Share", "serve", (*victim).serve},
+		{"Map", "put", (*victim).put},
+		{"Mapping.Bytes", "put", (*victim).put},
+		{"Mapping.Live", "put", (*victim).put},
+		{"Mapping.Close", "revoke", (*victim).putAndRevoke},
+		{"ScatterPut", "batch", (*victim).scatter},
+	} {
+		t.Run(c.method+"/"+c.in, func(t *testing.T) {
+			newVictim(t, rig.Setup{Transport: "shm"}, "shm", (*tagwire.Worker).Alloc).suffer(c.method, c.reach)
+		})
+	}
+}
+
+func TestAPanicInADeviceCostsOneEndpoint(t *testing.T) {
+	rig.Need(t, "tcp")
+	for _, c := range []panicCase{
+		{"Expose", "send", (*victim).send},
+		{"Expose", "call", (*victim).call},
+		{"Expose", "serve", (*victim).serve},
+		{"Window.Key", "send", (*victim).send},
+		{"Window.Close", "send", (*victim).send},
+		{"Window.Close", "revoke", (*victim).serveAndRevoke},
+		{"Register", "put", (*victim).put},
+		{"Register", "receive", (*victim).receive},
+		{"Registration.Close", "put", (*victim).put},
+		{"Registration.Close", "receive", (*victim).receive},
+	} {
+		t.Run(c.method+"/"+c.in, func(t *testing.T) {
+			device := tap.New(t, tap.Options{Inner: "tcp", RDMA: true})
+			newVictim(t, rig.Setup{Transport: "tcp"}, device.Name(), register).suffer(c.method, c.reach)
+			require.Zero(t, device.Pinned())
+		})
+	}
+}
+
+func TestAProviderMayWriteAllOfALargeBatchItself(t *testing.T) {
+	each(t, func(t *testing.T, l *link) {
+		remove, err := hwio.RegisterProvider(new(scatterer))
+		require.NoError(t, err)
+		defer remove()
+		r, data := l.region(lent, tagwire.ReadWrite), rig.Pattern(1, lent)
+		require.NoError(t, l.ep.Put(l.ctx, r.Key(), 0, nil)) // which maps it, if it can be
+		require.NoError(t, l.ep.PutBatch(l.ctx, tile(r.Key(), data, lent/4)))
+		rig.SameBytes(t, data, l.contents(r))
+	})
+}
