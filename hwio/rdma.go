@@ -11,7 +11,9 @@ type RDMA interface {
 	CanSignal() bool
 	// Start queues op, and borrows it and its memory until a later Poll passes
 	// it to Sink.Complete, or Close returns. A failed operation leaves the
-	// connection usable, and may fail those that were started after it.
+	// connection usable, and may fail those that were started after it. An error
+	// that matches [ErrRetry] says that the operation had no effect and was not at
+	// fault, so the lane sends frames in its place.
 	Start(op *Op)
 }
 

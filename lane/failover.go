@@ -1,6 +1,10 @@
 package lane
 
-import "github.com/tagwire/tagwire/hwio"
+import (
+	"errors"
+
+	"github.com/tagwire/tagwire/hwio"
+)
 
 // journal is a connection with failover. It hides an outage by looking full, so
 // the lane keeps its queue and its legs.
@@ -48,9 +52,10 @@ func (l *lane) outlives(silence error) bool {
 
 // rewrite sends the piece in hand again, in frames, after the device failed to
 // write or flush it. It reports whether it does: a read, or a write with no
-// landing at the peer, is for its owner to try again.
-func (l *lane) rewrite(g *leg) bool {
-	if l.journal == nil || g.op.Kind == hwio.OpRead || g.Unannounced || g.err() != nil {
+// landing at the peer, is for its owner to try again. Without failover it
+// does so only if the device never tried.
+func (l *lane) rewrite(g *leg, err error) bool {
+	if l.journal == nil && !errors.Is(err, hwio.ErrRetry) || g.op.Kind == hwio.OpRead || g.Unannounced || g.err() != nil {
 		return false
 	}
 	g.oneSided = false

@@ -56,7 +56,7 @@ func (a *laneActor) Complete(op *hwio.Op, err error) {
 	delete(l.ops, op)
 	g.inDevice = false
 	switch {
-	case err != nil && l.rewrite(g):
+	case err != nil && l.rewrite(g, err):
 	case err != nil && op.Kind != hwio.OpRead:
 		// A device fails its work when the peer is lost, too, and before the lane
 		// hears of that. The failure is the transfer's own only if the peer answers.

@@ -15,7 +15,7 @@ import (
 const maxRequest = 1 << 30
 
 // errEarlierWrite keeps a flush or a signal from vouching for a failed write.
-var errEarlierWrite = errors.New("an earlier RDMA write failed")
+var errEarlierWrite = fmt.Errorf("an earlier RDMA write failed: %w", hwio.ErrRetry)
 
 // request is all or part of an operation.
 type request struct {
@@ -41,6 +41,7 @@ type initiator struct {
 
 	asked, ready bool
 	flushKey     uint32
+	unbuildable  error // why the last attempt failed; there is no other until the next tick
 
 	queue    []request
 	inFlight int    // how many at the head of queue are posted
@@ -102,33 +103,41 @@ func (in *initiator) advance() {
 	for len(in.queue) > 0 && in.queue[0].void {
 		in.finishHead(in.queue[0].err)
 	}
-	if len(in.queue) == 0 {
-		return
-	}
-	if in.qp == nil {
-		if err := in.build(in.conn.port.domain.pd, in, endDepth, 1); err != nil {
-			in.abandon(err)
-			return
-		}
-	}
-	if !in.asked {
+	switch {
+	case len(in.queue) == 0 || in.job != nil:
+	case in.unbuildable != nil:
+		in.abandon(in.unbuildable)
+	case in.qp == nil:
+		in.aside(func() error { return in.build(in.conn.port.domain.pd, endDepth, 1) }, in.giveUp)
+	case !in.asked:
 		in.asked = in.conn.control(wire.Open, in.address().Append(nil), false)
-	} else if in.ready {
+	case in.ready:
 		in.post()
 	}
 }
 
+// giveUp ends an attempt to build the queue pair, unless err is nil.
+func (in *initiator) giveUp(err error) {
+	if err != nil {
+		in.warn(err)
+		in.unbuildable = fmt.Errorf("no queue pair for RDMA (%w): %w", err, hwio.ErrRetry)
+		in.abandon(in.unbuildable)
+	}
+}
+
 func (in *initiator) opened(peer wire.QueuePair) error {
-	if !in.asked || in.ready {
+	if !in.asked || in.ready || in.job != nil {
 		return wire.Violation("a queue pair that was not asked for")
 	}
 	if peer.Number == 0 {
-		in.abandon(errors.New("the peer cannot make a queue pair for RDMA"))
-	} else if err := in.connect(peer, 0); err != nil {
-		in.abandon(err)
-	} else {
-		in.ready, in.flushKey = true, peer.FlushKey
+		in.giveUp(errors.New("the peer cannot make its end"))
+		return nil
 	}
+	in.aside(func() error { return in.connect(peer, 0) }, func(err error) {
+		if in.giveUp(err); err == nil {
+			in.ready, in.flushKey, in.owner = true, peer.FlushKey, in.conn.port.enrol(in)
+		}
+	})
 	return nil
 }
 

@@ -21,7 +21,8 @@ import (
 // connection of the port. The target's domain holds only the windows exposed to
 // this peer, so no other key works on it. An initiator with work and no queue
 // pair sends Open beside the frames, and the answer names a new target. That is
-// how a pair is first built, and how it is rebuilt.
+// how a pair is first built, and how it is rebuilt. If either side cannot build its
+// end, the operations fail with [hwio.ErrRetry], and the lane sends frames.
 
 // windowAlign spaces the addresses of windows. Each keeps its offset within a
 // huge page, so that the device can still map it by such pages.
@@ -72,7 +73,7 @@ func (o *oneSided) advance() {
 
 func (o *oneSided) tick() {
 	if o != nil {
-		o.target.builds = 0
+		o.target.builds, o.initiator.unbuildable = 0, nil
 	}
 }
 
@@ -109,65 +110,6 @@ func (o *oneSided) close() {
 	if o != nil {
 		o.initiator.close()
 		o.target.close()
-	}
-}
-
-// end is a queue pair for one-sided traffic, with a page for its signals.
-type end struct {
-	conn *conn
-	cq   ibv.Part // that of the frames too, so that a signal is seen before a later Open or Close
-	path ibv.Path
-
-	qp    *ibv.QP // nil until built
-	owner owner
-	page  buffer
-}
-
-const (
-	// endDepth is how many requests an initiator has in flight, and how many
-	// signals a target holds.
-	endDepth = 32
-
-	// The page has a cell for each signal, and then one that flushes read.
-	cellSize  = 64
-	flushCell = endDepth
-	pageSize  = 4096
-)
-
-func (e *end) build(pd ibv.PD, c completer, sends, receives int) (err error) {
-	p := e.conn.port
-	if e.page.mr == nil {
-		if e.page, err = newBuffer(pd, pageSize); err != nil {
-			return explainLimit(err)
-		}
-	}
-	if e.qp, err = pd.NewQP(ibv.QPConfig{Type: ibv.RC, CQ: e.cq, Sends: sends, Receives: receives}); err != nil {
-		return explainLimit(err)
-	}
-	e.owner, e.path.SendPSN = p.enrol(c), newPSN()
-	return nil
-}
-
-func (e *end) connect(peer wire.QueuePair, access ibv.Access) error {
-	if e.path.ReadsOut == 0 {
-		return errors.New("the devices cannot do RDMA reads")
-	}
-	e.path.PeerQP, e.path.RecvPSN, e.path.Access = peer.Number, peer.PSN, access
-	return e.qp.Connect(e.path)
-}
-
-func (e *end) address() wire.QueuePair {
-	return wire.QueuePair{Number: e.qp.Number, PSN: e.path.SendPSN}
-}
-
-func (e *end) cell(i uint32) []byte { return e.page.part(int(i), cellSize) }
-
-func (e *end) destroy() {
-	if e.qp != nil {
-		p := e.conn.port
-		p.report(e.qp.Close())
-		p.dismiss(e.owner)
-		e.qp = nil
 	}
 }
 

@@ -4,6 +4,7 @@ package verbs
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"runtime"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
 )
 
@@ -135,6 +137,67 @@ func TestRevokedKeyFailsOnlyWhatDependsOnIt(t *testing.T) {
 
 	group.Wait()
 	b.expect(hwio.Frame{Header: hwio.Header{A: 1}}, hwio.Frame{Header: hwio.Header{A: 3}})
+}
+
+func TestQueuePairThatCannotBeBuiltIsTriedAgainLater(t *testing.T) {
+	needDevices(t)
+	for name, spoil := range map[string]func(a, b *oneSided) *end{
+		"initiator": func(a, _ *oneSided) *end { return &a.initiator.end },
+		"target":    func(_, b *oneSided) *end { return &b.target.end },
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, b := connectRC(t)
+			memory, local := make([]byte, 64), register(t, a, 64)
+			w, faulty := expose(t, b, memory, hwio.ReadWrite), spoil(a.inner().oneSided, b.inner().oneSided)
+			setReads := func(n uint8) {
+				locked(a, func(c *conn) { c.oneSided.initiator.warned = true })
+				faulty.conn.port.mu.Lock()
+				defer faulty.conn.port.mu.Unlock()
+				faulty.path.ReadsOut, faulty.warned = n, true
+			}
+			write := func() []error { return a.do(local.op(hwio.OpWrite, w), &hwio.Op{Kind: hwio.OpFlush}) }
+
+			setReads(0)
+			for _, err := range append(write(), a.do(&hwio.Op{Kind: hwio.OpSignal})...) {
+				assert.ErrorIs(t, err, hwio.ErrRetry)
+			}
+			exchange(a, b, frame(1, 8))
+			assert.Equal(t, make([]byte, 64), memory)
+
+			setReads(1)
+			eventually(t, a, func(c *conn) bool { return c.oneSided.initiator.unbuildable == nil })
+			assert.Equal(t, []error{nil, nil}, write())
+			assert.Equal(t, local.bytes, memory)
+		})
+	}
+}
+
+func TestSlowBuildHoldsUpNoFrame(t *testing.T) {
+	a, b := connectRC(t)
+	proceed := make(chan struct{})
+	locked(a, func(c *conn) {
+		c.oneSided.initiator.aside(func() error { <-proceed; return nil }, func(error) {})
+	})
+	exchange(a, b, frame(1, 8))
+	close(proceed)
+	assert.NoError(t, a.do(&hwio.Op{Kind: hwio.OpFlush})[0])
+}
+
+func TestCloseDuringABuildLeavesNoQueuePair(t *testing.T) {
+	needDevices(t)
+	left, right := openOn(t, rc, "rxe0"), openOn(t, rc, "rxe1")
+	live := func() uint64 { return ibv.Successes("ibv_create_qp") - ibv.Successes("ibv_destroy_qp") }
+	before := live()
+	a, b := connect(t, left, right)
+	locked(a, func(c *conn) {
+		c.oneSided.initiator.start(&hwio.Op{Kind: hwio.OpFlush})
+		c.advance()
+		require.NotNil(t, c.oneSided.initiator.job)
+		c.close()
+	})
+	assert.ErrorIs(t, b.awaitEnd(), io.EOF)
+	require.NoError(t, errors.Join(left.Close(), right.Close()))
+	assert.Equal(t, before, live())
 }
 
 func TestManyRebuildsInARow(t *testing.T) {

@@ -158,6 +158,34 @@ func TestCancelledSendsAreNeverReceived(t *testing.T) {
 	}
 }
 
+// transferWithin sends a message while only its buffers and spare bytes more can be
+// locked, and then restores the limit.
+func transferWithin(t *testing.T, limit uint64, spare int, opts ...tagwire.Option) {
+	const size = 128 << 10
+	memory, err := unix.Mmap(-1, 0, 2*size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, unix.Munmap(memory)) })
+	data, buf := memory[:size], memory[size:]
+	copy(data, frame(1, size).Payload)
+	var log bytes.Buffer
+	w, a, b := workers(t, append(opts, tagwire.WithTransports("rc"), tagwire.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))...)
+
+	status, err := os.ReadFile("/proc/self/status")
+	require.NoError(t, err)
+	_, rest, _ := bytes.Cut(status, []byte("VmPin:"))
+	var pinned int
+	_, err = fmt.Sscan(string(rest), &pinned)
+	require.NoError(t, err)
+	require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: uint64(pinned<<10 + 2*size + spare), Max: limit}))
+	defer func() { assert.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: limit, Max: limit})) }()
+
+	ctx := testContext(t)
+	require.NoError(t, tagwire.WaitAll(b.RecvAsync(ctx, tagwire.Any(), buf), a.SendAsync(ctx, 1, data)))
+	assert.True(t, bytes.Equal(data, buf))
+	require.NoError(t, errors.Join(w[0].Close(), w[1].Close()))
+	assert.Regexp(t, "falling back to frames.*locked-memory limit", log.String())
+}
+
 // Root is exempt from the limit, so the test runs itself again without that right.
 func TestLockedMemoryLimitFallsBack(t *testing.T) {
 	needDevices(t)
@@ -185,6 +213,19 @@ func TestLockedMemoryLimitFallsBack(t *testing.T) {
 			assert.NotZero(t, a.Stats().RegistrationsRefused+b.Stats().RegistrationsRefused)
 		})
 	}
+
+	t.Run("with no queue pair", func(t *testing.T) {
+		// The limit leaves room for both buffers, and then for none, or one, or two
+		// of the three pages that the two ends of a queue pair need.
+		for pages := range 3 {
+			for _, opts := range [][]tagwire.Option{
+				{tagwire.WithScheme(tagwire.SchemeGet)},
+				{tagwire.WithScheme(tagwire.SchemePut), tagwire.WithForcedFlush()},
+			} {
+				t.Run(fmt.Sprint(pages), func(t *testing.T) { transferWithin(t, limit, pages*pageSize, opts...) })
+			}
+		}
+	})
 
 	t.Run("to TCP", func(t *testing.T) {
 		require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: limit}))

@@ -24,7 +24,7 @@ const (
 type target struct {
 	end
 	windows *domain
-	flush   *ibv.MR // one byte of the page
+	flush   *ibv.MR // one byte of the page, and owned like it
 
 	request wire.QueuePair // the peer's new initiator, until a target is built for it
 	answer  []byte         // the body of an Opened packet, until it is sent
@@ -47,26 +47,19 @@ func (t *target) advance() {
 		t.destroy()
 		return
 	}
-	if t.request.Number != 0 && t.builds < buildsPerTick {
-		var answer wire.QueuePair
-		if err := t.rebuild(); err != nil {
-			t.conn.port.logger.Warn("cannot serve a peer's RDMA operations", "device", t.conn.port.name, "error", err)
-			t.destroy()
-		} else {
-			answer = t.address()
-			answer.FlushKey = t.flush.RemoteKey
-		}
-		t.request, t.answer = wire.QueuePair{}, answer.Append(nil)
+	if peer := t.request; peer.Number != 0 && t.job == nil && t.builds < buildsPerTick {
 		t.builds++
+		t.destroy()
+		t.aside(func() error { return t.buildFor(peer) }, t.built)
 	}
 	if t.answer != nil && t.conn.control(wire.Opened, t.answer, false) {
 		t.answer = nil
 	}
 }
 
-func (t *target) rebuild() (err error) {
-	t.destroy()
-	if err := t.build(t.windows.pd, t, 1, endDepth); err != nil {
+// buildFor runs aside.
+func (t *target) buildFor(peer wire.QueuePair) (err error) {
+	if err := t.build(t.windows.pd, 1, endDepth); err != nil {
 		return err
 	}
 	if t.flush == nil {
@@ -74,11 +67,24 @@ func (t *target) rebuild() (err error) {
 			return explainLimit(err)
 		}
 	}
-	if err := t.connect(t.request, ibv.RemoteRead|ibv.RemoteWrite); err != nil {
-		return err
+	return t.connect(peer, ibv.RemoteRead|ibv.RemoteWrite)
+}
+
+// built answers the request: with a refusal, if there is an error.
+func (t *target) built(err error) {
+	if err == nil {
+		t.owner, t.posted, t.arrived = t.conn.port.enrol(t), 0, 0
+		err = t.postReceives()
 	}
-	t.posted, t.arrived = 0, 0
-	return t.postReceives()
+	var answer wire.QueuePair
+	if err == nil {
+		answer = t.address()
+		answer.FlushKey = t.flush.RemoteKey
+	} else {
+		t.warn(err)
+		t.destroy()
+	}
+	t.request, t.answer = wire.QueuePair{}, answer.Append(nil)
 }
 
 // postReceives leaves out one for each undelivered signal, so that the peer's
@@ -114,7 +120,7 @@ func (t *target) takeSignal() (signal hwio.Header, ok bool) {
 	}
 	signal = t.signals[0]
 	t.signals = t.signals[:copy(t.signals, t.signals[1:])]
-	if t.qp != nil {
+	if t.job == nil && t.qp != nil {
 		_ = t.postReceives() // fails only if the queue pair is broken, which the initiator sees
 	}
 	return signal, true

@@ -69,6 +69,31 @@ func TestAFailedWriteOrFlushIsNeverAcknowledged(t *testing.T) {
 	}
 }
 
+func TestWorkThatADeviceNeverTriedGoesInFrames(t *testing.T) {
+	t.Parallel()
+	for fabric, actions := range map[*tap.Options][]tap.Action{&rdmaSignal: {tap.Write, tap.Signal}, &rdmaFlush: {tap.Write, tap.Flush}} {
+		for _, action := range actions {
+			for _, scheme := range []tagwire.Scheme{tagwire.SchemePut, tagwire.SchemeStaged, tagwire.SchemePipeline} {
+				if action == tap.Signal && scheme == tagwire.SchemePipeline {
+					continue // it is never fenced
+				}
+				t.Run(fmt.Sprintf("%v/%s/signals=%t", scheme, action, fabric.Signals), func(t *testing.T) {
+					p := newPair(t, *fabric, tagwire.WithLanes(2), tagwire.WithScheme(scheme))
+					p.tap.SetHook(func(e tap.Event) error {
+						if e.Action == action && e.Lane == 1 {
+							return tagwire.ErrRetry
+						}
+						return nil
+					})
+					s := p.transfer(payload()[:fragment])
+					require.NotEmpty(t, s.arrivals(wire.KindData))
+					require.Equal(t, fragment, s.acknowledged())
+				})
+			}
+		}
+	}
+}
+
 func TestTheFirstErrorIsTheOneReported(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, rdmaFlush, tagwire.WithScheme(tagwire.SchemePipeline))
