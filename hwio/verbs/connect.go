@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// greetTimeout bounds the wait for a first packet to cross the fabric.
-	greetTimeout = 3 * time.Second
+	// These bound the wait for a first packet to cross the fabric.
+	greetRound  = 250 * time.Millisecond
+	greetRounds = 12
 
 	// maxReads caps the RDMA reads that one queue pair has outstanding.
 	maxReads = 16
@@ -28,8 +29,8 @@ const (
 )
 
 // connect runs on both sides: (1) swap addresses, (2) join the queue pairs, (3)
-// agree that both have, (4) greet over the fabric, (5) agree that both could.
-// So two hosts whose fabrics do not meet refuse the transport, and use another.
+// agree that both have, (4) greet over the fabric. So two hosts whose fabrics do
+// not meet refuse the transport, and use another.
 func (p *port) connect(ctx context.Context, link hwio.Link) (_ hwio.Conn, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -78,11 +79,8 @@ func (p *port) connect(ctx context.Context, link hwio.Link) (_ hwio.Conn, err er
 	if err := agree(link); err != nil {
 		return nil, err
 	}
-	if err := c.greet(ctx); err != nil {
+	if err := c.greet(ctx, link); err != nil {
 		return nil, fmt.Errorf("cannot reach %v over the fabric: %w", peer.IP(), err)
-	}
-	if err := agree(link); err != nil {
-		return nil, err
 	}
 	return result, nil
 }
@@ -118,20 +116,34 @@ func agree(link hwio.Link) error {
 	return err
 }
 
-// greet sends an empty packet, and waits until the peer's side has it.
-func (c *conn) greet(ctx context.Context) error {
+// greet sends an empty packet, and waits until each side's has reached the other.
+// The sides compare notes after each round, so one that is not running holds up the
+// count, and is not taken for a fabric that does not work.
+func (c *conn) greet(ctx context.Context, link hwio.Link) error {
 	greeted := make(chan error, 1)
 	c.port.mu.Lock()
 	c.agreed, c.owesGreeting, c.greeted = true, true, greeted
 	c.advance()
 	c.port.mu.Unlock()
 
-	select {
-	case err := <-greeted:
-		return err
-	case <-time.After(greetTimeout):
-		return errors.New("no answer")
-	case <-ctx.Done():
-		return ctx.Err()
+	const waiting, answered = "waiting", "answered"
+	ours := waiting
+	for range greetRounds {
+		if ours == waiting {
+			select {
+			case err := <-greeted:
+				if err != nil {
+					return err
+				}
+				ours = answered
+			case <-time.After(greetRound):
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		if theirs, err := swap(link, []byte(ours)); err != nil || ours == answered && string(theirs) == answered {
+			return err
+		}
 	}
+	return errors.New("no answer")
 }

@@ -68,6 +68,28 @@ func TestFabricsThatDoNotMeetAreRefused(t *testing.T) {
 	})
 }
 
+// The dialler stops once it has the offer of a lifeline, or the word to greet.
+func TestPeerThatPausesInTheHandshakeIsNotRefused(t *testing.T) {
+	needDevices(t)
+	t.Parallel()
+	for name, nth := range map[string]int{"lifeline": 2, "greeting": 4} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			left, links, received := openOn(t, ud, "rxe0"), loopbackLinks(t), 0
+			links[0].tamper = func(message []byte) []byte {
+				if received++; received == nth {
+					left.ports[0].mu.Lock()
+					defer left.ports[0].mu.Unlock()
+					time.Sleep(greetRound * (greetRounds + 1))
+				}
+				return message
+			}
+			a, b := connectOver(t, left, openOn(t, ud, "rxe1"), links)
+			exchange(attach(t, a), attach(t, b), frame(1, 8))
+		})
+	}
+}
+
 func TestBadAddressIsRefused(t *testing.T) {
 	forBoth(t, func(t *testing.T, tr transport) {
 		links := loopbackLinks(t)
@@ -109,8 +131,6 @@ func TestLifeline(t *testing.T) {
 	// Without the offered port, both sides go on without.
 	links := loopbackLinks(t)
 	links[0].tamper = func([]byte) []byte { return nil }
-	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-	defer cancel()
-	both(ctx, links)
+	both(t.Context(), links)
 	assert.Equal(t, [2]io.ReadCloser{}, lifelines)
 }

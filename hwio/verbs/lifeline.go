@@ -31,44 +31,69 @@ const lifelineTimeout = 2 * time.Second
 
 var errNoLifeline = errors.New("the peer could not make its end")
 
+// What each side says of its end.
+const made, missing = "made", "missing"
+
+func verdict(cause error) []byte {
+	if cause != nil {
+		return []byte(missing)
+	}
+	return []byte(made)
+}
+
 // makeLifeline returns nil and no error if the two sides could not make one.
 func makeLifeline(ctx context.Context, link hwio.Link, logger *slog.Logger) (net.Conn, error) {
-	var listener net.Listener
-	var cause error
-	var port uint16
-	if !link.Dialler() {
-		if listener, port, cause = listenLifeline(link); cause == nil {
-			defer listener.Close()
-		}
-	}
-	offer, err := swap(link, binary.LittleEndian.AppendUint16(nil, port))
-	if err != nil {
-		return nil, err
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, lifelineTimeout)
-	defer cancel()
-	var lifeline net.Conn
+	side := offerLifeline
 	if link.Dialler() {
-		lifeline, cause = dialLifeline(ctx, link, offer)
-	} else if cause == nil {
-		lifeline, cause = acceptLifeline(ctx, link, listener)
+		side = takeLifeline
 	}
-
-	const made, missing = "made", "missing"
-	verdict := made
-	if cause != nil {
-		verdict = missing
-	}
-	theirs, err := swap(link, []byte(verdict))
-	if cause == nil && (err != nil || string(theirs) != made) {
+	lifeline, cause, err := side(ctx, link)
+	if lifeline != nil && (cause != nil || err != nil) {
 		_ = lifeline.Close()
-		lifeline, cause = nil, errNoLifeline
+		lifeline = nil
 	}
 	if cause != nil && err == nil {
 		logger.Warn("ud has no lifeline to a peer, so only a time-out will show its death", "cause", cause)
 	}
 	return lifeline, err
+}
+
+// offerLifeline accepts only once the dialler says that it has connected, so a slow
+// dialler does not use up the time. Cause says why there is no lifeline, and err
+// that the link has failed.
+func offerLifeline(ctx context.Context, link hwio.Link) (lifeline net.Conn, cause, err error) {
+	listener, port, cause := listenLifeline(link)
+	if cause == nil {
+		defer listener.Close()
+	}
+	if err := link.Send(binary.LittleEndian.AppendUint16(nil, port)); err != nil {
+		return nil, nil, err
+	}
+	theirs, err := link.Recv()
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case cause != nil:
+	case string(theirs) != made:
+		cause = errNoLifeline
+	default:
+		lifeline, cause = acceptLifeline(ctx, link, listener)
+	}
+	return lifeline, cause, link.Send(verdict(cause))
+}
+
+// takeLifeline is the dialler's side of offerLifeline.
+func takeLifeline(ctx context.Context, link hwio.Link) (lifeline net.Conn, cause, err error) {
+	offer, err := link.Recv()
+	if err != nil {
+		return nil, nil, err
+	}
+	lifeline, cause = dialLifeline(ctx, link, offer)
+	theirs, err := swap(link, verdict(cause))
+	if cause == nil && string(theirs) != made {
+		cause = errNoLifeline
+	}
+	return lifeline, cause, err
 }
 
 // derive makes a value that only the two peers know, and that reveals nothing.
@@ -108,7 +133,7 @@ func dialLifeline(ctx context.Context, link hwio.Link, offer []byte) (net.Conn, 
 		offered := net.TCPAddr{IP: remote.IP, Zone: remote.Zone, Port: int(binary.LittleEndian.Uint16(offer))}
 		network, address = "tcp", offered.String()
 	}
-	dialler := net.Dialer{KeepAlive: -1}
+	dialler := net.Dialer{KeepAlive: -1, Timeout: lifelineTimeout}
 	lifeline, err := dialler.DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
@@ -121,6 +146,8 @@ func dialLifeline(ctx context.Context, link hwio.Link, offer []byte) (net.Conn, 
 
 // acceptLifeline turns strangers away until the peer comes or ctx ends.
 func acceptLifeline(ctx context.Context, link hwio.Link, listener net.Listener) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, lifelineTimeout)
+	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	deadline, _ := ctx.Deadline()
 	for {
