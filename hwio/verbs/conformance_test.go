@@ -5,7 +5,6 @@ package verbs
 import (
 	"io"
 	"os/exec"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -31,7 +30,7 @@ func TestConformanceOfUDUnderLoss(t *testing.T) {
 	needDevices(t)
 	impair(t, "delay 1ms reorder 25% loss 5% duplicate 2%")
 	hwiotest.Run(t, across(ud), hwiotest.Scale(0.05))
-	assert.Regexp(t, regexp.MustCompile(`dropped [1-9]`), run(t, "tc -s qdisc show dev veth0"), "the test lost nothing")
+	assert.Positive(t, dropped(t), "the test lost nothing")
 }
 
 func TestOneDeviceReachesItself(t *testing.T) {

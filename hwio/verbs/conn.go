@@ -20,8 +20,10 @@ type pipe interface {
 	// join connects the pipe, and returns its connection as users see it. It may
 	// block.
 	join(ctx context.Context, link hwio.Link, p peering) (hwio.Conn, error)
-	// fits reports whether n more packets can be pushed.
-	fits(n int) bool
+	// fits reports whether n more packets can be pushed, so that the next flush
+	// hands them all to the device. The first lead of them come before the last
+	// frame. If not, the connection is advanced when that may have changed.
+	fits(lead, n int) bool
 	// buffer returns the space for the next packet, and push sends its first n
 	// bytes. Only after a push with confirm must settled become true promptly.
 	buffer() []byte
@@ -95,7 +97,7 @@ func (c *conn) Post(frames []hwio.Frame) (taken int, err error) {
 	return taken, err
 }
 
-// post sends the leading frames that fit whole.
+// post hands the device the leading frames that fit whole.
 func (c *conn) post(frames []hwio.Frame) (taken int, err error) {
 	size := 0
 	for c.blocked = 0; taken < len(frames); taken++ {
@@ -104,7 +106,7 @@ func (c *conn) post(frames []hwio.Frame) (taken int, err error) {
 			err = fmt.Errorf("%w: frame of %d bytes exceeds the limit of %d", hwio.ErrTooLarge, payload, wire.MaxPayload)
 			break
 		}
-		if !c.fits(size + wire.FrameOverhead + payload) {
+		if !c.fits(size, payload) {
 			c.blocked = payload
 			break
 		}
@@ -122,9 +124,11 @@ func (c *conn) post(frames []hwio.Frame) (taken int, err error) {
 	return taken, err
 }
 
-// fits reports whether size more bytes of the stream can be sent now.
-func (c *conn) fits(size int) bool {
-	return size <= c.credit.Available() && c.pipe.fits((size+c.bodySize-1)/c.bodySize)
+// fits reports whether a frame with that much payload can leave now, behind lead
+// bytes of other frames.
+func (c *conn) fits(lead, payload int) bool {
+	size := lead + wire.FrameOverhead + payload
+	return size <= c.credit.Available() && c.pipe.fits(lead/c.bodySize, (size+c.bodySize-1)/c.bodySize)
 }
 
 // Abandon has nothing to do, since Post never takes part of a frame.
@@ -194,7 +198,7 @@ func (c *conn) Arm(interest hwio.Interest) bool {
 func (c *conn) ready(interest hwio.Interest) bool {
 	return interest != 0 && c.err != nil ||
 		interest&hwio.Readable != 0 && (c.inbox.Ready() || c.oneSided.pending()) ||
-		interest&hwio.Writable != 0 && c.fits(wire.FrameOverhead+c.blocked)
+		interest&hwio.Writable != 0 && c.fits(0, c.blocked)
 }
 
 func (c *conn) Close() error {

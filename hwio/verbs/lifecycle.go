@@ -128,7 +128,7 @@ func (c *conn) sendOwed() {
 
 // control pushes a packet that needs no credit, if it can.
 func (c *conn) control(kind wire.Kind, body []byte, confirm bool) (sent bool) {
-	if c.err != nil || !c.pipe.fits(1) {
+	if c.err != nil || !c.pipe.fits(0, 1) {
 		return false
 	}
 	packet := c.pipe.buffer()

@@ -82,6 +82,7 @@ func startChild(t *testing.T, tr transport, i *iface) (*side, *os.Process) {
 }
 
 func TestKilledPeerIsReportedToAnIdleConnection(t *testing.T) {
+	t.Parallel()
 	forBoth(t, func(t *testing.T, tr transport) {
 		s, child := startChild(t, tr, openOn(t, tr, "rxe0"))
 		start := time.Now()
@@ -92,12 +93,15 @@ func TestKilledPeerIsReportedToAnIdleConnection(t *testing.T) {
 }
 
 func TestStoppedPeerIsNotDeadAndHoldsUpNobody(t *testing.T) {
+	t.Parallel()
 	forBoth(t, func(t *testing.T, tr transport) {
+		t.Parallel()
 		local := openOn(t, tr, "rxe0")
 		s, child := startChild(t, tr, local)
 		require.NoError(t, child.Signal(syscall.SIGSTOP))
 		frames := mixedFrames(20)
-		s.send(frames...)
+		s.outbox = frames
+		source{s}.Poll() // posts as many as will go
 
 		a, b := connect(t, local, openOn(t, tr, "rxe1"))
 		exchange(a, b, frames...)
@@ -111,6 +115,7 @@ func TestStoppedPeerIsNotDeadAndHoldsUpNobody(t *testing.T) {
 
 func TestCloseGivesUpOnAStoppedPeer(t *testing.T) {
 	needDevices(t)
+	t.Parallel()
 	local := openOn(t, ud, "rxe0")
 	s, child := startChild(t, ud, local)
 	require.NoError(t, child.Signal(syscall.SIGSTOP))

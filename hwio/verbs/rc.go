@@ -130,8 +130,8 @@ func (r *rcPipe) join(_ context.Context, _ hwio.Link, settled peering) (hwio.Con
 	return &rdmaConn{r.conn}, nil
 }
 
-func (r *rcPipe) fits(n int) bool { return r.queue.fits(n) }
-func (r *rcPipe) settled() bool   { return r.queue.idle() }
+func (r *rcPipe) fits(_, n int) bool { return r.queue.fits(n) }
+func (r *rcPipe) settled() bool      { return r.queue.idle() }
 
 func (r *rcPipe) buffer() []byte {
 	r.slot = r.queue.port.pool.take()

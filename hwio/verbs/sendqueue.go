@@ -31,9 +31,9 @@ type sendQueue struct {
 }
 
 // fits reports whether n more packets can be added, beside one last request.
-func (q *sendQueue) fits(n int) bool {
-	return int(q.added-q.completed)+n < len(q.slots) && q.port.pool.has(n)
-}
+func (q *sendQueue) fits(n int) bool { return n <= q.room() && q.port.pool.has(n) }
+
+func (q *sendQueue) room() int { return len(q.slots) - 1 - int(q.added-q.completed) }
 
 func (q *sendQueue) idle() bool { return q.added == q.completed }
 

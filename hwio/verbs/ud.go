@@ -12,6 +12,7 @@ import (
 	"github.com/tagwire/tagwire/hwio/verbs/internal/arq"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+	"github.com/tagwire/tagwire/internal/fifo"
 )
 
 const (
@@ -40,10 +41,11 @@ func checkDatagramMTU(mtu ibv.MTU) error {
 type udService struct {
 	port    *port
 	queue   sendQueue
-	broken  bool               // the queue pair awaits repair, and nothing is posted on it
-	pipes   map[uint64]*udPipe // by token, once joined
-	timed   []*udPipe          // those whose flows may have a deadline
-	waiting []*udPipe          // those that need the send queue to move
+	broken  bool                // the queue pair awaits repair, and nothing is posted on it
+	pipes   map[uint64]*udPipe  // by token, once joined
+	timed   []*udPipe           // those whose flows may have a deadline
+	waiting []*udPipe           // those that need the send queue to move
+	line    fifo.Queue[*udPipe] // those that it had no room for, oldest first
 }
 
 func newUDService(p *port) (service, error) {
@@ -151,7 +153,23 @@ func (s *udService) repair() error {
 	return s.port.postAll()
 }
 
-func (s *udService) hasRoom() bool { return !s.broken && s.port.err == nil && s.queue.fits(1) }
+func (s *udService) hasRoom(n int) bool { return !s.broken && s.port.err == nil && s.queue.fits(n) }
+
+// admits reports whether u may post n new packets, and if not gives it a place in
+// the line. Everyone leaves room for a whole window to the first in line. So busy
+// peers starve nobody, and one that does not come back stops nobody.
+func (s *udService) admits(u *udPipe, n int) bool {
+	first := s.line.Front()
+	if (first == nil || first.Item == u || n+arq.Window <= s.queue.room()) && s.hasRoom(n) {
+		return true
+	}
+	if !s.line.Has(&u.place) {
+		s.line.Push(&u.place)
+	}
+	u.asked = true
+	u.wait()
+	return false
+}
 
 func (s *udService) flush() {
 	if s.queue.flush(); s.queue.err != nil {
@@ -163,6 +181,7 @@ func (s *udService) newPipe(c *conn, local *wire.Address) (pipe, error) {
 	var token [8]byte
 	rand.Read(token[:])
 	u := &udPipe{service: s, conn: c, token: binary.LittleEndian.Uint64(token[:]), deliver: c.receive, severed: never}
+	u.place.Item = u
 	local.Number, local.Token = s.queue.qp.Number, u.token
 	return u, nil
 }

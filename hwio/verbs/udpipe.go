@@ -15,6 +15,7 @@ import (
 	"github.com/tagwire/tagwire/hwio/verbs/internal/arq"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+	"github.com/tagwire/tagwire/internal/fifo"
 )
 
 // severGrace lets a dead peer's last datagrams arrive.
@@ -36,10 +37,12 @@ type udPipe struct {
 	handle   ibv.AH
 	lifeline net.Conn // nil if none could be made
 
-	severed        time.Duration // when the lifeline ended
-	timed, waiting bool          // in the service's lists
-	parted         bool          // the last datagram is posted
-	last           uint32        // its number in the send queue
+	severed        time.Duration      // when the lifeline ended
+	timed, waiting bool               // in the service's lists
+	place          fifo.Link[*udPipe] // in its line, until the next push
+	asked          bool               // for room, since the last tick
+	parted         bool               // the last datagram is posted
+	last           uint32             // its number in the send queue
 }
 
 func (u *udPipe) join(ctx context.Context, link hwio.Link, settled peering) (hwio.Conn, error) {
@@ -84,16 +87,25 @@ func (u *udPipe) tick(now time.Duration) {
 	if now-severGrace >= u.severed {
 		u.conn.fail(peerDied("its process has gone"))
 	}
+	if !u.asked { // its frame was abandoned, or something else now holds it up
+		u.service.line.Remove(&u.place)
+	}
+	u.asked = false
 }
 
-func (u *udPipe) fits(n int) bool    { return n <= u.flow.Room() }
-func (u *udPipe) buffer() []byte     { return u.flow.Buffer()[:u.packetSize] }
-func (u *udPipe) push(n int, _ bool) { u.flow.Push(n) }
-func (u *udPipe) settled() bool      { return u.flow.Settled() }
+func (u *udPipe) fits(lead, n int) bool { return u.flow.Admits(lead, n) && u.service.admits(u, n) }
+func (u *udPipe) buffer() []byte        { return u.flow.Buffer()[:u.packetSize] }
+func (u *udPipe) settled() bool         { return u.flow.Settled() }
+
+func (u *udPipe) push(n int, _ bool) {
+	u.flow.Push(n)
+	u.service.line.Remove(&u.place)
+}
 
 func (u *udPipe) flush() {
 	s := u.service
 	if u.conn.err != nil {
+		s.line.Remove(&u.place)
 		// Nothing is repeated any more, but a peer that is closing waits to hear.
 		if u.flow.Owes() && u.claimRoom() {
 			u.emit(s.port.now(), false)
@@ -116,9 +128,10 @@ func (u *udPipe) flush() {
 }
 
 // claimRoom reports whether a datagram can be posted. If not, the connection is
-// advanced again when that may have changed.
+// advanced again when that may have changed. Acknowledgements and repeats do not
+// wait in line.
 func (u *udPipe) claimRoom() bool {
-	if u.service.hasRoom() {
+	if u.service.hasRoom(1) {
 		return true
 	}
 	u.wait()
@@ -151,6 +164,7 @@ func (u *udPipe) retire(time.Duration) bool {
 	s := u.service
 	if u.flow != nil {
 		delete(s.pipes, u.token)
+		s.line.Remove(&u.place)
 		if u.part(); s.port.err == nil && (!u.parted || !s.queue.reached(u.last)) {
 			u.wait()
 			return false

@@ -28,6 +28,10 @@ func Scaled[T any](usual, inVM T) T {
 	return usual
 }
 
+// Lossy reports whether the network between the devices loses packets, as it does
+// in the second pass of scripts/test-rdma.
+func Lossy() bool { return os.Getenv("TWTEST_LOSSY") == "1" }
+
 // configured counts the workers that have been given devices.
 var configured atomic.Int64
 

@@ -65,13 +65,16 @@ func Token(datagram []byte) (token uint64, ok bool) {
 	return order.Uint64(datagram), true
 }
 
-// Room is how many more packets Push will take.
-func (f *Flow) Room() int { return Window - f.out.count }
+// Admits reports whether n more packets may be sent now, of which the first lead
+// come before the last frame. The congestion window decides only whether that
+// frame may start, since a frame can be larger than the window.
+func (f *Flow) Admits(lead, n int) bool { return f.out.admits(lead, n) }
 
-// Buffer returns the space for the next packet. There must be Room.
+// Buffer returns the space for the next packet, which the flow must admit.
 func (f *Flow) Buffer() []byte { return f.out.buffer() }
 
-// Push queues the first n bytes of Buffer, which must be at least one.
+// Push queues the first n bytes of Buffer, which must be at least one. The flow
+// is then Pending until Emit has returned them.
 func (f *Flow) Push(n int) { f.out.push(n) }
 
 // Settled reports whether the peer has every packet that was pushed.

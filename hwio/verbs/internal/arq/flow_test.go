@@ -25,6 +25,7 @@ type network struct {
 	now time.Duration
 	// delays says when the copies of the nth datagram arrive: none if it is lost.
 	delays func(n int) []time.Duration
+	frame  int // in packets
 
 	flows             [2]*Flow
 	pushed, delivered [2]int // by sender
@@ -40,7 +41,7 @@ type datagram struct {
 
 // newNetwork starts the sequence numbers where they soon wrap.
 func newNetwork(t require.TestingT, delays func(n int) []time.Duration) *network {
-	n := &network{t: t, delays: delays, now: 1}
+	n := &network{t: t, delays: delays, frame: 1, now: 1}
 	for i := range n.flows {
 		n.flows[i] = NewFlow(7)
 		n.flows[i].out.base, n.flows[i].in.expected = math.MaxUint32-20, math.MaxUint32-20
@@ -58,11 +59,15 @@ func (n *network) run(counts [2]int) {
 		require.Less(n.t, steps, 1_000_000, "no end")
 		next := Never
 		for side, f := range n.flows {
-			for ; n.pushed[side] < counts[side] && f.Room() > 0; n.pushed[side]++ {
-				f.Push(copy(f.Buffer(), numbered(n.pushed[side])))
-			}
 			f.Expire(n.now)
 			n.emit(side)
+			for n.pushed[side] < counts[side] {
+				packets := min(n.frame, counts[side]-n.pushed[side])
+				if !f.Admits(0, packets) {
+					break
+				}
+				n.post(side, packets)
+			}
 			next = min(next, f.Deadline())
 		}
 		slices.SortStableFunc(n.flying, func(a, b datagram) int { return cmp.Compare(a.at, b.at) })
@@ -77,6 +82,17 @@ func (n *network) run(counts [2]int) {
 			return
 		}
 	}
+}
+
+// post sends a frame, and checks that the flow holds none of it back.
+func (n *network) post(side, packets int) {
+	f, before := n.flows[side], n.carrying
+	for range packets {
+		f.Push(copy(f.Buffer(), numbered(n.pushed[side])))
+		n.pushed[side]++
+	}
+	n.emit(side)
+	require.Equal(n.t, packets, n.carrying-before)
 }
 
 func (n *network) emit(side int) {
@@ -111,6 +127,7 @@ func TestEveryPacketArrivesOnceAndInOrder(t *testing.T) {
 			}
 			return delays
 		})
+		n.frame = rapid.IntRange(1, Window).Draw(t, "frame")
 		n.run([2]int{rapid.IntRange(0, 300).Draw(t, "there"), rapid.IntRange(0, 300).Draw(t, "back")})
 		for _, f := range n.flows {
 			require.Zero(t, f.out.packets, "an idle flow holds packets")
@@ -144,6 +161,19 @@ func TestSilenceSlowsTheRepeats(t *testing.T) {
 	n.run([2]int{Window, 0})
 	assert.Less(t, n.carrying, 3*Window+30*minLimit)
 	assert.Less(t, n.now, 10*time.Second+2*maxTimeout)
+}
+
+func TestCongestionWindowDecidesWhetherAFrameStarts(t *testing.T) {
+	n := newNetwork(t, perfect)
+	f := n.flows[0]
+	f.out.limit = minLimit
+	n.post(0, minLimit-2)
+	assert.True(t, f.Admits(1, Window-minLimit+2))
+	assert.False(t, f.Admits(1, Window-minLimit+3), "past the window")
+	assert.False(t, f.Admits(2, 3), "behind frames that fill the congestion window")
+
+	f.Expire(f.Deadline())
+	assert.False(t, f.Admits(0, 1), "before the repeats")
 }
 
 func forge(sequence, expected uint32, held uint64, body ...byte) []byte {
@@ -188,7 +218,7 @@ func FuzzReceive(f *testing.F) {
 			now += maxTimeout
 			flow.Expire(now)
 			flow.Emit(make([]byte, HeaderSize+wire.MaxPacket), now)
-			require.True(t, flow.Room() >= Window-4 && flow.Room() <= Window)
+			require.True(t, flow.out.count >= 0 && flow.out.count <= 4)
 		}
 	})
 }

@@ -33,7 +33,7 @@ type sender struct {
 	serial    uint64 // of the last transmission
 	confirmed uint64 // the highest serial known to have arrived
 
-	limit     int    // the most that may fly
+	limit     int    // the most that may fly, but for the rest of one frame
 	growth    int    // arrivals since limit last grew
 	reducedAt uint64 // losses up to this serial have already cut limit
 
@@ -57,7 +57,15 @@ func (s *sender) push(n int) {
 	s.count++
 }
 
-func (s *sender) ready() bool { return s.queued != 0 && bits.OnesCount64(s.flying) < s.limit }
+// admits puts repeats first, so that no new packet waits behind one.
+func (s *sender) admits(lead, n int) bool {
+	return s.queued == 0 && s.count+n <= Window && bits.OnesCount64(s.flying)+lead < s.limit
+}
+
+// ready holds back only repeats: a new packet has been admitted.
+func (s *sender) ready() bool {
+	return s.sent < s.count || s.queued != 0 && bits.OnesCount64(s.flying) < s.limit
+}
 
 // transmit picks the oldest queued packet.
 func (s *sender) transmit(now time.Duration) (sequence uint32, body []byte) {
