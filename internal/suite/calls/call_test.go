@@ -62,7 +62,7 @@ func TestCallsFromManyGoroutinesGetTheirOwnReplies(t *testing.T) {
 		var callers errgroup.Group
 		for g := range 16 {
 			callers.Go(func() error {
-				for i := range 50 {
+				for i := 0; i < 50; i += rig.Scaled(1, 7) {
 					want := fmt.Sprint(g, "/", i, strings.Repeat(".", i*i*g*3))
 					if got, err := f.ep.Call(f.ctx, echoID, nil, []byte(want)); err != nil || string(got) != want {
 						return fmt.Errorf("call %d of caller %d: %.20q, %w", i, g, got, err)

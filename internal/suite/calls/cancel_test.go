@@ -115,9 +115,9 @@ func TestCancelledCallHasGivenItsBuffersBack(t *testing.T) {
 			return r.Reply(data)
 		})
 		data, buf, zeros := make([]byte, large), make([]byte, large), make([]byte, large)
-		for i := range 150 {
+		for i := range rig.Scaled(150, 32) {
 			size := copy(data[:sizes[i%len(sizes)]], want)
-			ctx, cancel := context.WithTimeout(f.ctx, rand.N(400*time.Microsecond))
+			ctx, cancel := context.WithTimeout(f.ctx, rand.N(rig.Scaled(400*time.Microsecond, 20*time.Millisecond)))
 			_, err := f.ep.CallInto(ctx, testID, nil, data[:size], buf)
 			cancel()
 			if err == nil {

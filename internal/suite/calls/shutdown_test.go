@@ -69,7 +69,7 @@ func TestShutdownFinishesRunningCallsAndRefusesTheRest(t *testing.T) {
 // Exactly the calls that succeeded have run, however a Shutdown falls among them.
 func TestRefusedCallHasNotRun(t *testing.T) {
 	rig.Each(t, func(t *testing.T, s rig.Setup) {
-		for round := range 6 {
+		for round := range rig.Scaled(6, 3) {
 			var ran, succeeded atomic.Int32
 			f := newFixture(t, s, func(context.Context, *tagwire.Request) error { ran.Add(1); return nil }, tagwire.WithHandlerLimit(2))
 			var callers errgroup.Group

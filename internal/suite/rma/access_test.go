@@ -109,7 +109,7 @@ func race(l *link, revoke func(), use func() error) {
 
 func TestRevocationRaces(t *testing.T) {
 	each(t, func(t *testing.T, l *link) {
-		for round := range 6 {
+		for round := range rig.Scaled(6, 3) {
 			n := []int{64, 40_000, 700_000}[round%3]
 			r, buf := l.region(n, tagwire.ReadWrite), make([]byte, n)
 			data := l.fill(r, 1)

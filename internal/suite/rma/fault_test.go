@@ -166,7 +166,8 @@ func TestSmallOperationsAndMessagesPassALargeGet(t *testing.T) {
 	ctx := rig.Context(t)
 	p, ep, keys := startPeer(t, s, s.Worker(t), tagwire.Key{})
 	p.Stop()
-	huge := ep.GetBatchAsync(ctx, slices.Repeat([]tagwire.Span{{Key: keys[1], Data: make([]byte, 4<<20)}}, 1<<16)) // 256 GiB
+	spans := rig.Scaled(1<<16, 1<<12) // 256 GiB, or 16
+	huge := ep.GetBatchAsync(ctx, slices.Repeat([]tagwire.Span{{Key: keys[1], Data: make([]byte, 4<<20)}}, spans))
 	require.NoError(t, ep.Send(ctx, 1, nil))
 	small := ep.GetAsync(ctx, keys[1], 0, make([]byte, 8))
 	p.Continue()
