@@ -28,6 +28,15 @@ func Scaled[T any](usual, inVM T) T {
 	return usual
 }
 
+// Long skips a test under -short, except in the emulated machine. That always has
+// -short, and nothing else tests its transports.
+func Long(t testing.TB, why string) {
+	t.Helper()
+	if Scaled(testing.Short(), false) {
+		t.Skip(why)
+	}
+}
+
 // Lossy reports whether the network between the devices loses packets, as it does
 // in the second pass of scripts/test-rdma.
 func Lossy() bool { return os.Getenv("TWTEST_LOSSY") == "1" }

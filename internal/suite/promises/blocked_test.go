@@ -85,7 +85,8 @@ type blocker struct {
 
 var (
 	unused       = tagwire.Exact(unusedTag)
-	largeOfZeros = make([]byte, large)
+	zeros        = make([]byte, 2<<20)
+	largeOfZeros = zeros[:large:large]
 	errNone      = errors.New("no error")
 )
 
@@ -162,9 +163,9 @@ var blockers = []blocker{
 	}},
 
 	{name: "Put", call: repeat(func(ctx context.Context, s *scene) error {
-		return s.ep.Put(ctx, s.registered, 8, largeOfZeros[:300<<10])
+		return s.ep.Put(ctx, s.registered, 8, zeros[:300<<10])
 	})},
-	{name: "Put to Alloc", cleanEnd: tagwire.ErrAccess, call: repeat(func(ctx context.Context, s *scene) error { return s.ep.Put(ctx, s.allocated, 0, largeOfZeros[:small]) })},
+	{name: "Put to Alloc", cleanEnd: tagwire.ErrAccess, call: repeat(func(ctx context.Context, s *scene) error { return s.ep.Put(ctx, s.allocated, 0, zeros[:small]) })},
 	{name: "Get", call: repeat(func(ctx context.Context, s *scene) error {
 		return s.ep.Get(ctx, s.registered, 512<<10, make([]byte, 30<<10))
 	})},
@@ -180,7 +181,7 @@ var blockers = []blocker{
 	{name: "SendSync", call: func(ctx context.Context, s *scene) error { return s.ep.SendSync(ctx, floodTag, nil) }},
 	{name: "Send without credit or room", call: func(ctx context.Context, s *scene) (err error) {
 		for err == nil {
-			err = s.ep.Send(ctx, floodTag, largeOfZeros[:4000])
+			err = s.ep.Send(ctx, floodTag, zeros[:4000])
 		}
 		return err
 	}},

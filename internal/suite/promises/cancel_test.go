@@ -16,11 +16,11 @@ import (
 )
 
 // scribble overwrites a buffer that an operation has given back.
-func scribble(buf []byte) { copy(buf, largeOfZeros) }
+func scribble(buf []byte) { copy(buf, zeros) }
 
 // dawdle waits for a random time, up to about what a message of that size takes.
 func dawdle(size int) {
-	limit := 60*time.Microsecond + time.Duration(size)
+	limit := (60*time.Microsecond + time.Duration(size)) * rig.Scaled[time.Duration](1, 20)
 	for start, d := time.Now(), rand.N(limit>>rand.N(4)); time.Since(start) < d; {
 		runtime.Gosched()
 	}
@@ -75,7 +75,7 @@ func (r racer) receive(t *testing.T, ep *tagwire.Endpoint) (received []uint64) {
 			f.Cancel()
 		}
 		info, err := f.Wait()
-		rig.SameBytes(t, largeOfZeros[:size], resting)
+		rig.SameBytes(t, zeros[:size], resting)
 		switch {
 		case err != nil:
 			require.ErrorIs(t, err, context.Canceled)
@@ -106,7 +106,7 @@ func (r racer) race(t *testing.T, from, to *tagwire.Endpoint, source []byte) {
 func TestPromise2_CancellingRacesArrivalAndCompletion(t *testing.T) {
 	r := racer{pattern: rig.Pattern(1, 2<<20), count: 12 * len(raceSizes)}
 	if testing.Short() {
-		r.count /= 4
+		r.count /= rig.Scaled(4, 12)
 	}
 	rig.Each(t, func(t *testing.T, s rig.Setup) {
 		for _, way := range append([]way{{}}, ways...) {
@@ -171,7 +171,8 @@ func TestPromise2_ASendIsCancelledAtOnceAgainstAStoppedReceiver(t *testing.T) {
 
 func TestPromise3_CancelledSendsToAFullConnectionAreNeverReceived(t *testing.T) {
 	needStop(t)
-	const count, size = 1000, 3000
+	const size = 3000
+	count := rig.Scaled(1000, 200) // more than the connection holds
 	eachTogether(t, func(t *testing.T, s rig.Setup) {
 		peer := script{Setup: s}.start(t, s.Worker(t, trusting))
 		peer.Stop()
@@ -203,7 +204,7 @@ func TestPromise3_CancelledSendsToAFullConnectionAreNeverReceived(t *testing.T) 
 }
 
 func TestPromise3_MessagesMatchInOrderWhateverTheirSizes(t *testing.T) {
-	r := racer{pattern: rig.Pattern(2, 2<<20), count: 5 * len(raceSizes)}
+	r := racer{pattern: rig.Pattern(2, 2<<20), count: rig.Scaled(5, 2) * len(raceSizes)}
 	eachTogether(t, func(t *testing.T, s rig.Setup) {
 		ctx := rig.Context(t)
 		a, b := s.Pair(t, tagwire.WithLanes(3))

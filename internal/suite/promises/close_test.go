@@ -124,7 +124,7 @@ func TestPromise1_CloseEndsAWorkersOwnCalls(t *testing.T) {
 
 func TestPromise1_CloseRacesDials(t *testing.T) {
 	eachTogether(t, func(t *testing.T, s rig.Setup) {
-		for round := range 12 {
+		for round := range rig.Scaled(12, 4) {
 			ctx, server, client := rig.Context(t), s.Worker(t, trusting), s.Worker(t, trusting)
 			addr := listen(t, server).Addr().String()
 			var dials []<-chan error
@@ -137,7 +137,7 @@ func TestPromise1_CloseRacesDials(t *testing.T) {
 					return err
 				}))
 			}
-			time.Sleep(time.Duration(round) * 300 * time.Microsecond)
+			time.Sleep(time.Duration(round) * rig.Scaled(300*time.Microsecond, 30*time.Millisecond))
 			closeAtOnce(t, []*tagwire.Worker{server, client}[round%2].Close)
 			for _, dial := range dials {
 				require.Error(t, await(t, dial))
@@ -177,7 +177,8 @@ func TestPromise3_ACloseAtAnyStageLosesNothingThatWasMatched(t *testing.T) {
 }
 
 func TestPromise4_ShutdownDeliversWhatWasSent(t *testing.T) {
-	const count, size = 500, 4000
+	const size = 4000
+	count := rig.Scaled(500, 150)
 	eachTogether(t, func(t *testing.T, s rig.Setup) {
 		ctx, w := rig.Context(t), s.Worker(t)
 		a, b := rig.Connect(t, w, s.Worker(t))

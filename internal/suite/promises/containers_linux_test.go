@@ -198,7 +198,7 @@ func scribbleOnSharedMemory(t testing.TB, _ *tagwire.Worker, ep *tagwire.Endpoin
 	require.NoError(t, err)
 	ctx, random := rig.Context(t), rand.New(rand.NewPCG(o.Tag, 0))
 	go func() {
-		for ep.Send(ctx, 1, largeOfZeros[:o.Size]) == nil { //nolint:revive // until the connection breaks
+		for ep.Send(ctx, 1, zeros[:o.Size]) == nil { //nolint:revive // until the connection breaks
 		}
 	}()
 	go func() {
@@ -222,7 +222,7 @@ func TestPromise7_APeerThatRewritesSharedMemoryHarmsOnlyItself(t *testing.T) {
 			p := script{Setup: s}.start(t, w)
 			sends := background(func() (err error) {
 				for err == nil {
-					err = p.ep.Send(ctx, 1, largeOfZeros[:size])
+					err = p.ep.Send(ctx, 1, zeros[:size])
 				}
 				return err
 			})

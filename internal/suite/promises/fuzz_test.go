@@ -41,7 +41,7 @@ func decodeFrames(script []byte) (list frames) {
 			return list
 		}
 		end := min(n+int(f.Given), len(script))
-		payload := slices.Concat(script[n:end], largeOfZeros[:f.Zeros])
+		payload := slices.Concat(script[n:end], zeros[:f.Zeros])
 		list, script = append(list, hwio.Frame{Header: f.Header, Payload: payload[:min(len(payload), hwio.MinPayload)]}), script[end:]
 	}
 }
@@ -80,7 +80,7 @@ func FuzzPromise7_Frames(f *testing.F) {
 		l.say(rts(1, liarsSize))
 		l.expect(wire.KindRTR)
 		futures = append(futures, l.request(),
-			l.ep.SendGatherAsync(ctx, 2, largeOfZeros[:1], largeOfZeros[:liarsSize]), l.ep.SendAsync(ctx, 3, nil))
+			l.ep.SendGatherAsync(ctx, 2, zeros[:1], zeros[:liarsSize]), l.ep.SendAsync(ctx, 3, nil))
 		region, err := w.Register(guarded[:liarsSize], tagwire.ReadWrite) // whose key the liar lacks
 		require.NoError(t, err)
 		call, stream := l.ep.CallAsync(ctx, hangID, nil, nil), background(func() error {

@@ -115,8 +115,11 @@ func TestPromise6_AnnouncementsAreBoundedInCountAndMemory(t *testing.T) {
 	s := rig.Setup{Transport: rig.Transports()[0]}
 	l := newLiar(t, s, listen(t, s.Worker(t, trusting)))
 	before := heap()
-	for id := range uint64(wire.MaxAnnounced) {
-		l.say((&wire.RTS{Tag: id, Transfer: id + 1, Size: 1 << 40}).Frame(nil))
+	batch := make(frames, 256)
+	for id := uint64(0); id < wire.MaxAnnounced; l.say(batch...) {
+		for i := range batch {
+			batch[i], id = (&wire.RTS{Tag: id, Transfer: id + 1, Size: 1 << 40}).Frame(nil), id+1
+		}
 	}
 	_, err := l.ep.Probe(rig.Context(t), tagwire.Exact(wire.MaxAnnounced-1))
 	require.NoError(t, err)

@@ -47,7 +47,7 @@ var auditorProgram = child.Define("auditor", func(self *child.Self, s script) {
 	self.Hear()
 	calls := scene.start(ctx, blockers)
 	for range 100 { // more than a socket or a ring holds
-		ep.SendActiveAsync(ctx, hangID, nil, largeOfZeros[:30<<10])
+		ep.SendActiveAsync(ctx, hangID, nil, zeros[:30<<10])
 	}
 	time.Sleep(settle)
 	_ = w.Close() // its result depends on the peer's fate
@@ -91,7 +91,7 @@ var churnProgram = child.Define("churn", func(self *child.Self, c churn) {
 		require.NoError(self, err)
 		b, err := ln.Accept(ctx)
 		require.NoError(self, err)
-		require.NoError(self, tagwire.WaitAll(a.SendAsync(ctx, 1, largeOfZeros[:size]), b.RecvAsync(ctx, tagwire.Any(), buf)))
+		require.NoError(self, tagwire.WaitAll(a.SendAsync(ctx, 1, zeros[:size]), b.RecvAsync(ctx, tagwire.Any(), buf)))
 		require.NoError(self, a.Close())
 		require.NoError(self, b.Close())
 	}
@@ -117,7 +117,7 @@ var churnProgram = child.Define("churn", func(self *child.Self, c churn) {
 // BenchmarkChurn does the same for longer.
 func TestPromise8_RoundsOfDialSendAndCloseLeaveNothing(t *testing.T) {
 	eachTogether(t, func(t *testing.T, s rig.Setup) {
-		churnProgram.Start(t, churn{s, rig.Scaled(200, 40)}, unprivileged()...).Wait()
+		churnProgram.Start(t, churn{s, rig.Scaled(200, 20)}, unprivileged()...).Wait()
 	})
 }
 

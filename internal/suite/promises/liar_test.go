@@ -124,7 +124,7 @@ func (l *liar) offer() future {
 
 // request returns a send that has been announced as transfer 1.
 func (l *liar) request() future {
-	send := l.ep.SendAsync(rig.Context(l.t), 1, largeOfZeros[:liarsSize])
+	send := l.ep.SendAsync(rig.Context(l.t), 1, zeros[:liarsSize])
 	l.expect(wire.KindRTS)
 	return send
 }
@@ -142,7 +142,7 @@ func rtr(transfer uint64, offset, n int) hwio.Frame {
 }
 
 func chunk(transfer, offset uint64, n int) hwio.Frame {
-	return hwio.Frame{Header: hwio.Header{Kind: wire.KindData, A: transfer, B: offset}, Payload: largeOfZeros[:n]}
+	return hwio.Frame{Header: hwio.Header{Kind: wire.KindData, A: transfer, B: offset}, Payload: zeros[:n]}
 }
 
 func atp(transfer, n uint64) hwio.Frame {

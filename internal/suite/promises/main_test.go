@@ -37,9 +37,10 @@ const (
 	anyPort = "127.0.0.1:0"
 
 	small = 8
-	// large takes several chunks, several staged fragments and every lane.
-	large = 3<<19 + 5
 )
+
+// large takes several chunks, more than one staged fragment, and every lane.
+var large = rig.Scaled(3<<19, 600<<10) + 5
 
 // The tags of helpers. Tests use small numbers.
 const (

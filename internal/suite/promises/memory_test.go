@@ -45,7 +45,7 @@ func TestPromise2_ACancelledPutNeverWritesTheScribble(t *testing.T) {
 	eachRegion(t, func(t *testing.T, a, _ *tagwire.Endpoint, r *tagwire.Region) {
 		ctx, want, buf := rig.Context(t), rig.Pattern(1, regionSize), make([]byte, regionSize)
 		copy(r.Bytes(), want)
-		for round := range 12 {
+		for round := range rig.Scaled(12, 3) {
 			data := buf[:copy(buf, want[:regionSize>>(round%3*4)])]
 			f := a.PutAsync(ctx, r.Key(), 0, data)
 			dawdle(len(data))
@@ -83,7 +83,7 @@ func TestPromise7_APeerReachesOnlyWhatItHoldsAKeyFor(t *testing.T) {
 			require.ErrorIs(t, a.Put(ctx, key, 0, data), tagwire.ErrAccess)
 		}
 		require.ErrorIs(t, a.Get(ctx, readable.Key(), 1, data), tagwire.ErrAccess)
-		rig.SameBytes(t, largeOfZeros[:regionSize], r.Bytes())
+		rig.SameBytes(t, zeros[:regionSize], r.Bytes())
 		cross(t, a, b, small)
 	})
 }

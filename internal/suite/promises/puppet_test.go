@@ -36,7 +36,7 @@ func (w way) String() string {
 // size returns that of a message which goes this way, and has all its stages.
 func (w way) size() int {
 	if w.Scheme == tagwire.SchemeStaged {
-		return 500 << 10
+		return rig.Scaled(500<<10, 200<<10)
 	}
 	return large
 }

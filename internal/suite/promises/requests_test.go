@@ -25,7 +25,7 @@ func callTo(handler uint32, number uint64) hwio.Frame {
 
 // onStream returns a frame of the liar's nth stream.
 func onStream(kind uint8, n, b uint64, size int) hwio.Frame {
-	return hwio.Frame{Header: hwio.Header{Kind: kind, A: uint64(wire.OwnStream(n)), B: b}, Payload: largeOfZeros[:size]}
+	return hwio.Frame{Header: hwio.Header{Kind: kind, A: uint64(wire.OwnStream(n)), B: b}, Payload: zeros[:size]}
 }
 
 func openStreams(count uint64) (list frames) {

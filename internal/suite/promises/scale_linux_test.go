@@ -79,7 +79,7 @@ func (c crowd) gather(t testing.TB) (total cost, slowest time.Duration) {
 	join := func(w *tagwire.Worker) (*tagwire.Endpoint, error) {
 		ep, err := w.Dial(ctx, addr)
 		for i := 0; i < c.Count && err == nil; i++ {
-			if err = ep.Send(ctx, 1, largeOfZeros[:c.Size]); err == nil {
+			if err = ep.Send(ctx, 1, zeros[:c.Size]); err == nil {
 				_, err = ep.Recv(ctx, tagwire.Exact(1), make([]byte, c.Size))
 			}
 		}

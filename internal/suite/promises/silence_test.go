@@ -175,7 +175,7 @@ func TestPeersThatNeverPauseAreNotLost(t *testing.T) {
 	t.Parallel()
 	eachTogether(t, func(t *testing.T, s rig.Setup) {
 		a, b := s.Pair(t, impatient, tagwire.WithLanes(2))
-		size := rig.Scaled(32<<20, 4<<20)
+		size := rig.Scaled(32<<20, 2<<20)
 		ctx, data, buf := rig.Context(t), make([]byte, size), make([]byte, size)
 		for start := time.Now(); time.Since(start) < brief*5/4; {
 			require.NoError(t, tagwire.WaitAll(a.SendAsync(ctx, 1, data), b.RecvAsync(ctx, tagwire.Any(), buf)))

@@ -34,15 +34,20 @@ func (p point) mayHaveCommitted() bool {
 	return !p.sender && (p.stage == "ATS" || p.stage == "Copy" || p.stage == "Get" && p.nth > 1)
 }
 
-// surveys keeps each setup's points.
-var surveys sync.Map
+// surveys keeps each transport's points, which both forms of progress have.
+var surveys = struct {
+	sync.Mutex
+	of map[string][]point
+}{of: map[string][]point{}}
 
 func points(t *testing.T, s rig.Setup) []point {
-	all, ok := surveys.Load(s)
-	if !ok {
-		all, _ = surveys.LoadOrStore(s, survey(t, s))
+	surveys.Lock()
+	defer surveys.Unlock()
+	if surveys.of[s.Transport] == nil {
+		surveys.of[s.Transport] = survey(t, s)
 	}
-	return all.([]point)
+	all := surveys.of[s.Transport]
+	return rig.Scaled(all, share(all, s))
 }
 
 // firstPoints leaves out the repeats of a stage.
@@ -84,11 +89,12 @@ func survey(t *testing.T, s rig.Setup) (all []point) {
 			}
 		}
 	}
-	return rig.Scaled(all, share(all, s))
+	return all
 }
 
 // share thins the points, since each costs a process. The two forms of progress
-// divide them, and over ud, whose stages are those of TCP, only a third of them.
+// divide them, and over ud, whose stages are those of TCP, only a third of them:
+// another third under loss.
 func share(all []point, s rig.Setup) (some []point) {
 	first, step := 0, 2
 	if s.Transport == "ud" {
@@ -96,6 +102,9 @@ func share(all []point, s rig.Setup) (some []point) {
 	}
 	if s.Dedicated {
 		first = step / 2
+	}
+	if rig.Lossy() {
+		first++
 	}
 	for i := first; i < len(all); i += step {
 		some = append(some, all[i])

@@ -20,7 +20,7 @@ import (
 
 func TestBadKeyTouchesNothing(t *testing.T) {
 	each(t, func(t *testing.T, l *link) {
-		const n = 600_000
+		n := rig.Scaled(600_000, 120_000)
 		writable, readable, closed := l.region(n, tagwire.ReadWrite), l.region(n, tagwire.ReadOnly), l.region(n, tagwire.ReadWrite)
 		want := l.fill(writable, 1)
 		l.fill(readable, 1)
@@ -33,7 +33,7 @@ func TestBadKeyTouchesNothing(t *testing.T) {
 		require.NoError(t, closed.Close())
 		elsewhere, err := l.initiator.Alloc(n, tagwire.ReadWrite)
 		require.NoError(t, err)
-		longer := altered(t, writable.Key(), func(data []byte) { binary.LittleEndian.PutUint64(data[3:], 2*n) })
+		longer := altered(t, writable.Key(), func(data []byte) { binary.LittleEndian.PutUint64(data[3:], uint64(2*n)) })
 
 		for _, size := range []int{8, n} {
 			for name, c := range map[string]struct {
@@ -140,9 +140,7 @@ func TestRevocationRaces(t *testing.T) {
 }
 
 func TestMoreKeysThanLeases(t *testing.T) {
-	if testing.Short() {
-		t.Skip("makes hundreds of regions")
-	}
+	rig.Long(t, "makes hundreds of regions")
 	l := connect(t, rig.Setup{Transport: rig.Transports()[0]}, (*tagwire.Worker).Alloc)
 	for i := range wire.MaxLeases + 10 {
 		r := l.region(1, tagwire.ReadWrite)

@@ -24,7 +24,7 @@ func TestPromise_CancelledOperationGivesItsBufferBack(t *testing.T) {
 			r, buf := l.region(n, tagwire.ReadWrite), bytes.Repeat([]byte{fresh}, n)
 			require.NoError(t, l.ep.Put(l.ctx, r.Key(), 0, bytes.Repeat([]byte{old}, n)))
 			interrupt := func(f tagwire.Future[tagwire.Info]) (cancelled bool) {
-				time.Sleep(time.Duration(round/3) * 100 * time.Microsecond)
+				time.Sleep(time.Duration(round/3) * rig.Scaled(100*time.Microsecond, 3*time.Millisecond))
 				f.Cancel()
 				_, err := f.Wait()
 				for i := range buf {
@@ -79,7 +79,7 @@ type peerArgs struct {
 	Key   tagwire.Key // if not zero, the child keeps on getting it
 }
 
-const peerBytes = 32 << 20 // more than any transport buffers
+var peerBytes = rig.Scaled(32<<20, 8<<20) // more than any transport buffers
 
 // peer is a process with one region, whose key it says.
 var peer = child.Define("peer", func(self *child.Self, args peerArgs) {
@@ -180,9 +180,7 @@ func TestSmallOperationsAndMessagesPassALargeGet(t *testing.T) {
 }
 
 func TestPromise_InitiatorThatRunsAheadWaits(t *testing.T) {
-	if testing.Short() {
-		t.Skip("starts 65,536 operations")
-	}
+	rig.Long(t, "starts 65,536 operations")
 	s := rig.Setup{Transport: rig.Transports()[0]}
 	ctx := rig.Context(t)
 	p, ep, keys := startPeer(t, s, s.Worker(t, tagwire.WithPeerTimeout(time.Hour)), tagwire.Key{})

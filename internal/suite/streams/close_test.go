@@ -162,9 +162,7 @@ func TestClosingTheListenerRefusesOnlyWhatWasNotAccepted(t *testing.T) {
 
 // Each peer's backlog asks for 8 MiB of windows, and the worker has 256.
 func TestBacklogsShareOneBoundedPool(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it needs 33 endpoints")
-	}
+	rig.Long(t, "it needs 33 endpoints")
 	s, ctx := rig.Setup{Transport: rig.Transports()[0]}, rig.Context(t)
 	client, server := s.Worker(t), s.Worker(t)
 	var hoarder *tagwire.Endpoint

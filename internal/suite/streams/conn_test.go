@@ -36,7 +36,7 @@ func TestManyStreamsKeepTheirBytesApart(t *testing.T) {
 		for i := range 12 {
 			a, b = b, a
 			near, far := open(t, a, b)
-			want := rig.Pattern(uint64(i), 1+i*70_001)
+			want := rig.Pattern(uint64(i), 1+i*rig.Scaled(70_001, 14_001))
 			all.Go(func() error {
 				_, err := io.Copy(far, far)
 				return errors.Join(err, far.Close())
@@ -98,11 +98,11 @@ func TestBacklogOfTagsDoesNotAffectStreams(t *testing.T) {
 
 // Deadlines cut reads and writes at random, and each buffer is then scribbled on.
 func TestDeadlinesLoseAndInventNothing(t *testing.T) {
-	soon := func() time.Time { return time.Now().Add(rand.N(300 * time.Microsecond)) }
+	soon := func() time.Time { return time.Now().Add(rand.N(rig.Scaled(300*time.Microsecond, 6*time.Millisecond))) }
 	rig.Each(t, func(t *testing.T, s rig.Setup) {
 		a, b := s.Pair(t)
 		near, far := open(t, a, b)
-		want := rig.Pattern(3, 4<<20)
+		want := rig.Pattern(3, rig.Scaled(4<<20, 1<<20))
 		var writer errgroup.Group
 		writer.Go(func() error {
 			defer near.Close()

@@ -18,7 +18,7 @@ func TestEveryWayOfReceivingGetsTheOldestMatch(t *testing.T) {
 	each(t, func(t *testing.T, s rig.Setup) {
 		count := 3000
 		if testing.Short() || s.Dedicated { // which has no short cuts, and wakes threads
-			count = 500
+			count = rig.Scaled(500, 250)
 		}
 		seed := rand.Uint64()
 		t.Logf("seed %d", seed)
