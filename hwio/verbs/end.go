@@ -42,7 +42,8 @@ func (e *end) aside(work func() error, then func(error)) {
 	p, job := e.conn.port, make(chan struct{})
 	e.job = job
 	p.routines.Go(func() {
-		err := work()
+		var err error
+		p.block(func() { err = work() })
 		close(job)
 		p.mu.Lock()
 		defer p.mu.Unlock()

@@ -114,14 +114,14 @@ func (s *rcService) newPipe(c *conn, local *wire.Address) (_ pipe, err error) {
 	return r, nil
 }
 
-func (r *rcPipe) join(_ context.Context, _ hwio.Link, settled peering) (hwio.Conn, error) {
+func (r *rcPipe) join(_ context.Context, _ hwio.Link, settled peering) (_ hwio.Conn, err error) {
 	path := settled.path
 	path.Access = ibv.RemoteWrite // for probes; no key in this domain grants any bytes
-	if err := r.queue.qp.Connect(path); err != nil {
+	if r.conn.port.block(func() { err = r.queue.qp.Connect(path) }); err != nil {
 		return nil, fmt.Errorf("no route to %v: %w", settled.peer.IP(), err)
 	}
-	oneSided, err := newOneSided(r.conn, r.share.Part, settled)
-	if err != nil {
+	var oneSided *oneSided
+	if r.conn.port.block(func() { oneSided, err = newOneSided(r.conn, r.share.Part, settled) }); err != nil {
 		return nil, err
 	}
 	r.conn.port.mu.Lock()

@@ -54,7 +54,8 @@ func (u *udPipe) join(ctx context.Context, link hwio.Link, settled peering) (hwi
 	if err != nil {
 		return nil, err
 	}
-	handle, err := p.domain.pd.NewAH(settled.path.Route)
+	var handle ibv.AH
+	p.block(func() { handle, err = p.domain.pd.NewAH(settled.path.Route) })
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

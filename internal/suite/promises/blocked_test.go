@@ -60,15 +60,16 @@ type scene struct {
 
 func newScene(t testing.TB, w *tagwire.Worker, ep *tagwire.Endpoint) *scene {
 	ctx, s := rig.Context(t), &scene{w: w, ep: ep}
-	for id, key := range map[uint32]*tagwire.Key{allocKeyID: &s.allocated, registeredKeyID: &s.registered} {
-		reply, err := ep.Call(ctx, id, nil, nil)
-		require.NoError(t, err)
-		require.NoError(t, key.UnmarshalBinary(reply))
-	}
 	for _, stream := range []*net.Conn{&s.reading, &s.writing} {
 		var err error
 		*stream, err = ep.OpenStream(ctx)
 		require.NoError(t, err)
+	}
+	// The replies also show that the peer knows of the streams.
+	for id, key := range map[uint32]*tagwire.Key{allocKeyID: &s.allocated, registeredKeyID: &s.registered} {
+		reply, err := ep.Call(ctx, id, nil, nil)
+		require.NoError(t, err)
+		require.NoError(t, key.UnmarshalBinary(reply))
 	}
 	return s
 }

@@ -41,11 +41,17 @@ func (p *puppet) flood(size int) (count int) {
 func TestPromise6_AFloodGrowsMemoryOnlyToTheBudget(t *testing.T) {
 	// What else the runtime and the connection may allocate meanwhile.
 	const noise = 256 << 10
+	// What rc and ud hold, until they are idle, for frames that were not yet polled.
+	const verbsInbox = 2 * 384 << 10
 	rig.Each(t, func(t *testing.T, s rig.Setup) {
 		for _, size := range []int{0, 65, 4096} {
 			peer := script{Setup: s, Way: way{Scheme: tagwire.SchemeEager}}.start(t, s.Worker(t))
 			before := heap()
 			count := peer.flood(size)
+			if s.Transport == "rc" || s.Transport == "ud" {
+				require.Less(t, heap()-before, defaultBudget+noise+verbsInbox, "size %d", size)
+				eventually(t, "the transport frees its buffers", func() bool { return heap()-before < defaultBudget+noise })
+			}
 			require.Less(t, heap()-before, defaultBudget+noise, "size %d", size)
 			require.LessOrEqual(t, peer.ep.Stats().UnexpectedBytes, defaultBudget)
 
