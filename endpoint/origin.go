@@ -61,15 +61,6 @@ func (o *origin) deliver(h hwio.Header, payload []byte) error {
 	if err := o.window.Charge(credit); err != nil {
 		return err
 	}
-	// A plain message for a waiting buffer needs no copy of ours.
-	if h.Aux == 0 && h.Flags == 0 && o.accepted && o.ended == nil && o.closed == nil {
-		if p := m.queues.FindPosted(&o.lists, h.A); p != nil && p.Owner.mode == intoBuffer {
-			m.queues.Unpost(p)
-			o.consume(credit)
-			m.fill(p.Owner, Info{h.A, len(payload), o.ep}, payload)
-			return nil
-		}
-	}
 	a, err := o.copyArrival(h, payload)
 	if err != nil || !o.admit(a, credit) {
 		o.consume(credit)

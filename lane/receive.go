@@ -41,7 +41,7 @@ func (a *laneActor) Deliver(h hwio.Header, payload []byte) (more bool) {
 	l.counters.FramesReceived++
 	l.counters.BytesReceived += uint64(len(payload))
 	more = true
-	if h.Kind == wire.KindEager && l.direct && h.Flags == 0 && h.Code == 0 && h.Aux == 0 {
+	if l.direct && isPlainMessage(&h) {
 		var taken bool
 		if taken, more = l.Host.Message(h.A, payload); taken {
 			return more
@@ -63,6 +63,11 @@ func (a *laneActor) Deliver(h hwio.Header, payload []byte) (more bool) {
 		l.forward(h, payload)
 	}
 	return more && !l.broken && !l.paused()
+}
+
+// isPlainMessage reports whether a frame is one for link.Host.Message.
+func isPlainMessage(h *hwio.Header) bool {
+	return h.Kind == wire.KindEager && h.Flags == 0 && h.Code == 0 && h.Aux == 0
 }
 
 // forward passes a frame to the host.
@@ -97,7 +102,13 @@ func (n *frameNote) size() int64 { return int64(cap(n.payload)) + forwardOverhea
 
 func (n *frameNote) Open() {
 	l, size := n.from, n.size()
-	l.Host.Frame(n.header, n.payload)
+	taken := false
+	if isPlainMessage(&n.header) {
+		taken, _ = l.Host.Message(n.header.A, n.payload)
+	}
+	if !taken {
+		l.Host.Frame(n.header, n.payload)
+	}
 	n.from = nil
 	frameNotes.Put(n, cap(n.payload))
 	if left := l.forwarded.Add(-size); left <= maxForwarded && left+size > maxForwarded {

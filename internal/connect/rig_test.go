@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/config"
+	"github.com/tagwire/tagwire/internal/rig/logbook"
 )
 
 const (
@@ -37,7 +37,7 @@ func failover(d time.Duration) setting   { return func(c *config.Config) { c.Fai
 type worker struct {
 	*Connector
 	t        testing.TB
-	log      logBuffer
+	log      logbook.Book
 	accepted chan *Session
 }
 
@@ -163,23 +163,6 @@ func needAddress(t *testing.T, addr string) {
 		t.Skipf("this host has no such loopback address: %v", err)
 	}
 	require.NoError(t, ln.Close())
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }
 
 // probe is a source that never works, and a sink that keeps what it is given.

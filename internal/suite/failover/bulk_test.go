@@ -130,7 +130,7 @@ func TestUDFailsOverToTCP(t *testing.T) {
 	tr := startTraffic(t, a, b)
 	tr.advance()
 	wire.SetHook(func(tap.Event) error { return errBroken })
-	tr.until(b.log.has("failed over"))
+	tr.until(b.log.Has("failed over"))
 	tr.finish()
 	require.NoError(t, a.Shutdown(rig.Context(t)))
 }

@@ -90,11 +90,11 @@ func TestSurvivingLaneCarriesAnotherUntilItIsRestored(t *testing.T) {
 			tr := startTraffic(t, a, b)
 			tr.advance()
 			target := relays[broken].redirect("")
-			tr.until(a.log.has(`to="a surviving lane"`))
+			tr.until(a.log.Has(`to="a surviving lane"`))
 			tr.advance()
 
 			relays[broken].redirect(target)
-			tr.until(a.log.has("lane restored"))
+			tr.until(a.log.Has("lane restored"))
 			relays[1-broken].redirect("")
 			tr.until(func() bool { return a.Stats().Failovers >= 2 })
 			tr.finish()

@@ -3,8 +3,6 @@ package failover
 import (
 	"context"
 	"log/slog"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
 	"github.com/tagwire/tagwire/internal/rig/child"
+	"github.com/tagwire/tagwire/internal/rig/logbook"
 )
 
 func TestMain(m *testing.M) {
@@ -28,13 +27,13 @@ const forever = time.Hour
 type end struct {
 	*tagwire.Endpoint
 	worker *tagwire.Worker
-	log    *logbook
+	log    *logbook.Book
 }
 
 // newEnd starts a worker that is aborted when the test ends.
 func newEnd(t testing.TB, opts ...tagwire.Option) *end {
 	t.Helper()
-	e := &end{log: new(logbook)}
+	e := &end{log: new(logbook.Book)}
 	var err error
 	e.worker, err = tagwire.NewWorker(append([]tagwire.Option{
 		tagwire.WithTransports("tcp"), tagwire.WithFailover(forever), tagwire.WithPeerTimeout(rig.Patience),
@@ -82,28 +81,6 @@ func relayed(t testing.TB, lanes int, opts ...tagwire.Option) (a, b *end, relays
 	}
 	connect(t, a, b, ln, addrs...)
 	return a, b, relays
-}
-
-// logbook keeps a worker's log.
-type logbook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logbook) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
-
-func (l *logbook) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func (l *logbook) has(text string) func() bool {
-	return func() bool { return strings.Contains(l.String(), text) }
 }
 
 func await(t testing.TB, condition func() bool) {

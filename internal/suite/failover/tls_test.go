@@ -14,12 +14,13 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
+	"github.com/tagwire/tagwire/internal/rig/logbook"
 )
 
 func TestRedialUsesTLS(t *testing.T) {
 	for secure, opts := range map[bool][]tagwire.Option{false: nil, true: {tagwire.WithTLS(rig.Identities(t, "cluster")[0])}} {
 		a, b, relays := relayed(t, 1, opts...)
-		seen := new(logbook)
+		seen := new(logbook.Book)
 		relays[0].record(seen)
 		relays[0].reset()
 		exchange(t, a, b, 100)
@@ -56,7 +57,7 @@ func terminator(t *testing.T, cfg *tls.Config, target string) (addr string) {
 }
 
 func TestRedialOverTLSNeedsTheCertificateAndTheSecret(t *testing.T) {
-	log, cfg := new(logbook), rig.Identities(t, "cluster")[0]
+	log, cfg := new(logbook.Book), rig.Identities(t, "cluster")[0]
 	a, b, relays := relayed(t, 1, tagwire.WithTLS(cfg),
 		tagwire.WithLogger(slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))))
 	target := relays[0].redirect("")
@@ -66,7 +67,7 @@ func TestRedialOverTLSNeedsTheCertificateAndTheSecret(t *testing.T) {
 		"the dialler uses TLS and the listener does not":  newEnd(t).listen(t, "127.0.0.1:0").Addr().String(),
 	} {
 		relays[0].redirect(addr)
-		await(t, log.has(complaint))
+		await(t, log.Has(complaint))
 	}
 	assert.Zero(t, a.Stats().Failovers+b.Stats().Failovers)
 	relays[0].redirect(target)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/rig"
 	"github.com/tagwire/tagwire/internal/rig/child"
+	"github.com/tagwire/tagwire/internal/rig/logbook"
 )
 
 func TestMain(m *testing.M) {
@@ -183,30 +183,15 @@ func onStage(f func(stage string)) tagwire.Option {
 }
 
 // warnings keeps what a worker logs at that level or above.
-type warnings struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
+type warnings struct{ logbook.Book }
 
 func (w *warnings) option() tagwire.Option {
 	return tagwire.WithLogger(slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelWarn})))
 }
 
-func (w *warnings) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.text.Write(p)
-}
-
-func (w *warnings) String() string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.text.String()
-}
-
 func (w *warnings) await(t testing.TB, text string) {
 	t.Helper()
-	eventually(t, "the log mentions "+text, func() bool { return strings.Contains(w.String(), text) })
+	eventually(t, "the log mentions "+text, w.Has(text))
 }
 
 func isAny(err error, targets ...error) bool {
