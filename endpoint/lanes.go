@@ -12,13 +12,15 @@ func (e *Endpoint) started() {
 		Host: (*endpointActor)(e), HostRef: e.ref,
 		Memory: e.memory, PeerTimeout: e.cfg.PeerTimeout, Logger: e.log,
 	}
+	defer func() { // after an error, or a plug-in's panic, which is the one to report
+		for _, unused := range e.session.Conns[e.life.lanes:] {
+			_ = unused.Close()
+		}
+	}()
 	conns := e.laneConns()
 	e.routes.Revise()
 	for i, conn := range conns {
 		if err := e.spawnLane(i, conn); err != nil {
-			for _, unused := range conns[i:] {
-				_ = unused.Close() // err is the one to report
-			}
 			e.lose(err)
 			return
 		}

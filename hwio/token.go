@@ -24,6 +24,7 @@ var ErrToken = errors.New("bad token")
 type TokenProvider interface {
 	Provider
 	// TokenLengths returns the fixed lengths of the lane's two kinds of token.
+	// Failover does without a provider whose TX tokens are empty.
 	TokenLengths(conn Conn) (tx, rx int)
 	// TXToken ends sending on conn and describes what it took. Each token makes
 	// those before it stale.

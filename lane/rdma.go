@@ -57,7 +57,7 @@ func (a *laneActor) Complete(op *hwio.Op, err error) {
 	g.inDevice = false
 	switch {
 	case err != nil && l.rewrite(g, err):
-	case err != nil && op.Kind != hwio.OpRead:
+	case err != nil && op.Kind != hwio.OpRead && (l.journal == nil || g.err() == nil):
 		// A device fails its work when the peer is lost, too, and before the lane
 		// hears of that. The failure is the transfer's own only if the peer answers.
 		g.deviceErr = err

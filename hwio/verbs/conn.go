@@ -30,6 +30,8 @@ type pipe interface {
 	push(n int, confirm bool)
 	// flush follows a run of pushes, and any event.
 	flush()
+	// refused counts the last packets pushed that will never leave, once a flush has failed.
+	refused() int
 	// settled reports whether the peer's side has every packet.
 	settled() bool
 	// tick looks for signs that the peer has died.
@@ -119,7 +121,9 @@ func (c *conn) post(frames []hwio.Frame) (taken int, err error) {
 		c.pipe.push(wire.PacketHeader+cutter.Read(packet[wire.PacketHeader:]), false)
 	}
 	if c.pipe.flush(); c.err != nil {
-		return 0, c.err
+		// Failover must count every frame that the peer may have.
+		left := (size+c.bodySize-1)/c.bodySize - c.pipe.refused()
+		return wire.WholeFrames(frames[:taken], left*c.bodySize), c.err
 	}
 	return taken, err
 }

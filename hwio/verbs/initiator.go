@@ -165,7 +165,7 @@ func (in *initiator) post() {
 		in.posts++
 	}
 	if len(batch) > 0 {
-		if err := in.conn.port.cq.PostSend(in.qp, batch); err != nil {
+		if _, err := in.conn.port.cq.PostSend(in.qp, batch); err != nil {
 			in.abandon(err)
 		}
 	}

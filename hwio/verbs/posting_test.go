@@ -94,6 +94,21 @@ func TestSmallFramesGoInlineAndFewAskForACompletion(t *testing.T) {
 	b.expect(frames...)
 }
 
+func TestAPostThatFailsCountsTheFramesThatLeft(t *testing.T) {
+	a, b := connectRC(t)
+	var frames []hwio.Frame
+	locked(a, func(c *conn) {
+		// Two fill the first packet and spill over. The second packet, which is not
+		// full, goes inline, and is more than the device allows there.
+		frames = slices.Repeat([]hwio.Frame{frame(1, c.bodySize*3/5)}, 3)
+		c.pipe.(*rcPipe).queue.qp.Inline = c.bodySize - 1
+		taken, err := c.post(frames)
+		require.ErrorContains(t, err, "ibv_post_send")
+		require.Equal(t, 1, taken)
+		b.expect(frames[0])
+	})
+}
+
 func TestPeersTakeTurnsOnAFullSendQueue(t *testing.T) {
 	needDevices(t)
 	left, right := openOn(t, ud, "rxe0"), openOn(t, ud, "rxe1")

@@ -147,6 +147,8 @@ func (r *rcPipe) flush() {
 	r.conn.fail(r.queue.err)
 }
 
+func (r *rcPipe) refused() int { return r.queue.refused }
+
 func (r *rcPipe) completed(wc *ibv.Completion) {
 	r.queue.complete(uint32(wc.ID))
 	if wc.Status != ibv.Success {

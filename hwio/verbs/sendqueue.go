@@ -28,6 +28,7 @@ type sendQueue struct {
 	completed uint32
 	holding   bool  // a request after signalled has a slot
 	err       error // of the first post that failed
+	refused   int   // requests that the device never got, from that one on
 }
 
 // fits reports whether n more packets can be added, beside one last request.
@@ -71,9 +72,11 @@ func (q *sendQueue) flush() {
 	if q.holding {
 		p.batch[len(p.batch)-1].Signalled, q.signalled, q.holding = true, q.added, false
 	}
+	posted := 0
 	if q.err == nil {
-		q.err = p.cq.PostSend(q.qp, p.batch)
+		posted, q.err = p.cq.PostSend(q.qp, p.batch)
 	}
+	q.refused += len(p.batch) - posted
 	for _, s := range p.inlined {
 		p.pool.give(s)
 	}

@@ -98,6 +98,9 @@ func (u *udPipe) fits(lead, n int) bool { return u.flow.Admits(lead, n) && u.ser
 func (u *udPipe) buffer() []byte        { return u.flow.Buffer()[:u.packetSize] }
 func (u *udPipe) settled() bool         { return u.flow.Settled() }
 
+// refused has none to count: to ud, a refusal is one more loss.
+func (*udPipe) refused() int { return 0 }
+
 func (u *udPipe) push(n int, _ bool) {
 	u.flow.Push(n)
 	u.service.line.Remove(&u.place)

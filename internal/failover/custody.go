@@ -26,10 +26,14 @@ type custody struct {
 	tx, peerTX, rx []byte
 }
 
-// newCustody returns nil unless providers offer both tokens and purge for conn.
+// newCustody returns nil unless providers offer both tokens and purge for conn. An
+// empty TX token could not be told from none.
 func newCustody(conn hwio.Conn) *custody {
 	c := &custody{conn: conn, tokens: hwio.TokenProviderOf(conn), purge: hwio.PurgeProviderOf(conn)}
 	if c.tokens == nil || c.purge == nil {
+		return nil
+	}
+	if tx, _ := c.tokens.TokenLengths(conn); tx < 1 {
 		return nil
 	}
 	return c

@@ -17,6 +17,7 @@ type plugIn struct {
 	txError error
 	remove  func()
 	calls   int
+	empty   bool // it says that its tokens are
 }
 
 func newPlugIn(t *testing.T, lists ...hwio.Frame) *plugIn {
@@ -30,7 +31,13 @@ func newPlugIn(t *testing.T, lists ...hwio.Frame) *plugIn {
 
 func (*plugIn) Name() string                             { return "plug-in" }
 func (*plugIn) Capabilities(hwio.Conn) hwio.Capabilities { return hwio.CanQueryTokens | hwio.CanPurge }
-func (*plugIn) TokenLengths(hwio.Conn) (tx, rx int)      { return 2, 2 }
+
+func (p *plugIn) TokenLengths(hwio.Conn) (tx, rx int) {
+	if p.empty {
+		return 0, 0
+	}
+	return 2, 2
+}
 
 func (p *plugIn) TXToken(hwio.Conn) ([]byte, error) {
 	p.calls++
@@ -128,4 +135,10 @@ func TestWhatAProviderGetsWrongEndsTheLane(t *testing.T) {
 		w.resume()
 		require.ErrorIs(t, w.feed(), p.txError)
 	})
+}
+
+func TestProviderWithEmptyTokensGetsNoCustody(t *testing.T) {
+	p := newPlugIn(t)
+	p.empty = true
+	assert.Positive(t, hearing(t, p.Name()).journal.out.backlog.held)
 }

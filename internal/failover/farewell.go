@@ -2,9 +2,14 @@ package failover
 
 import (
 	"errors"
+	"time"
 
 	"github.com/tagwire/tagwire/internal/connect"
 )
+
+// refusalGrace is how long a port must refuse redials before a dialler whose
+// goodbye is not acknowledged takes the listener for gone. A proxy may be restarting.
+const refusalGrace = time.Second
 
 // With a goodbye each way, an endpoint has all that it needs. It stays only in case
 // a cut took something that its peer still waits for. Whatever is said last can be
@@ -30,9 +35,15 @@ func (m *Manager) MayEnd() bool {
 	case !m.session.Dialled || m.session.Resumer == nil:
 		return m.farewell.acknowledged
 	}
-	return !m.any(laneState.mayReachPeer)
+	return !m.any(m.mayReachPeer)
 }
 
-func (s laneState) mayReachPeer() bool {
-	return s.route != nothing || !errors.Is(s.redial.err, connect.ErrGone) && !errors.Is(s.redial.err, connect.ErrNoListener)
+func (m *Manager) mayReachPeer(s laneState) bool {
+	switch {
+	case s.route != nothing:
+		return true
+	case errors.Is(s.redial.err, connect.ErrNoListener):
+		return !m.farewell.acknowledged && m.ref.Now()-s.since < refusalGrace
+	}
+	return !errors.Is(s.redial.err, connect.ErrGone)
 }

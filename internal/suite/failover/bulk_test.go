@@ -27,8 +27,8 @@ func tapped(t *testing.T, shape tap.Options, opts ...tagwire.Option) (a, b *end,
 	wire = tap.New(t, shape)
 	opts = append(opts, orTCP(wire.Name()), tagwire.WithLanes(1))
 	a, b = newEnd(t, append(rig.Devices(shape.Inner), opts...)...), newEnd(t, append(rig.Devices(shape.Inner), opts...)...)
-	ln := b.listen(t, "127.0.0.1:0")
-	connect(t, a, b, ln, ln.Addr().String())
+	b.listener = b.listen(t, "127.0.0.1:0")
+	connect(t, a, b, b.listener, b.listener.Addr().String())
 	return a, b, wire
 }
 
@@ -120,6 +120,32 @@ func TestBulkGoesOnFromWhereItBroke(t *testing.T) {
 			t.Run("get", func(t *testing.T) { check(t, shape, tagwire.SchemeAuto, get, step) })
 			t.Run("put", func(t *testing.T) { check(t, shape, tagwire.SchemeAuto, put, step) })
 		})
+	}
+}
+
+func TestCancelledWriteDoesNotWaitOutTheOutage(t *testing.T) {
+	rig.Need(t, "tcp")
+	a, b, wire := tapped(t, tap.Options{Inner: "tcp", RDMA: true}, tagwire.WithScheme(tagwire.SchemePut))
+	require.NoError(t, b.listener.Close())
+	ctx := rig.Context(t)
+	send := a.SendAsync(ctx, 1, pattern)
+	var broken atomic.Bool
+	wire.SetHook(func(e tap.Event) error {
+		if e.Action == tap.Write {
+			send.Cancel()
+			broken.Store(true)
+		}
+		if broken.Load() {
+			return errBroken
+		}
+		return nil
+	})
+	b.RecvAsync(ctx, tagwire.Exact(1), make([]byte, len(pattern)))
+	select {
+	case <-send.Done():
+		require.ErrorIs(t, tagwire.WaitAll(send), context.Canceled)
+	case <-ctx.Done():
+		t.Fatal("the send waits for the lane")
 	}
 }
 

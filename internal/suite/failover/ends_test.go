@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,9 +14,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/internal/rig"
 	"github.com/tagwire/tagwire/internal/rig/child"
+	"github.com/tagwire/tagwire/internal/rig/tap"
+	frames "github.com/tagwire/tagwire/internal/wire"
 	"github.com/tagwire/tagwire/worker"
 )
 
@@ -169,6 +173,58 @@ func TestCutAnywhereInTheClosingHandshake(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestGoodbyeOutlivesAProxysRestart(t *testing.T) {
+	rig.Need(t, "tcp")
+	wire := tap.New(t, tap.Options{Inner: "tcp"})
+	a, b, relays := relayed(t, 1, orTCP(wire.Name()), tagwire.WithLanes(1))
+	proxy, stopped := relays[0], make(chan string)
+	stop := sync.OnceFunc(func() {
+		_ = proxy.listener.Close() // its port now refuses
+		stopped <- proxy.redirect("")
+	})
+	wire.SetHook(func(e tap.Event) error {
+		if e.Dialler && e.Action == tap.Post && e.Header.Kind == frames.KindBye {
+			stop()
+		}
+		return nil
+	})
+	ctx, result := rig.Context(t), make(chan error, 1)
+	go func() { result <- b.Shutdown(ctx) }()
+	target := <-stopped
+	time.Sleep(20 * time.Millisecond) // for some redials to be refused
+	newRelay(t, proxy.addr(), target)
+	require.NoError(t, <-result)
+	require.NoError(t, ctx.Err())
+	require.ErrorIs(t, awaitEnd(t, a.Endpoint), tagwire.ErrPeerClosed)
+}
+
+// panicky is a token provider that cannot say what it covers.
+type panicky struct{ hwio.TokenProvider }
+
+func (panicky) Name() string { return "panicky" }
+
+func (panicky) Capabilities(hwio.Conn) hwio.Capabilities { panic("a bug in a provider") }
+
+func TestProvidersPanicLeavesNoConnectionOpen(t *testing.T) {
+	rig.Need(t, "tcp")
+	remove, err := hwio.RegisterProvider(panicky{})
+	require.NoError(t, err)
+	defer remove()
+	wire, closed := tap.New(t, tap.Options{Inner: "tcp"}), new(atomic.Int32)
+	wire.SetHook(func(e tap.Event) error {
+		if e.Action == tap.Close {
+			closed.Add(1)
+		}
+		return nil
+	})
+	opts := []tagwire.Option{orTCP(wire.Name()), tagwire.WithLanes(1)}
+	ln := newEnd(t, opts...).listen(t, "127.0.0.1:0")
+	if ep, err := newEnd(t, opts...).worker.Dial(rig.Context(t), ln.Addr().String()); err == nil {
+		require.ErrorContains(t, awaitEnd(t, ep), "a bug in a provider")
+	}
+	await(t, func() bool { return closed.Load() == 2 })
 }
 
 func TestWorkerIsRedialledDuringItsShutdown(t *testing.T) {

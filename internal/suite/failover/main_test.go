@@ -26,8 +26,9 @@ const forever = time.Hour
 // end is one side of a connection.
 type end struct {
 	*tagwire.Endpoint
-	worker *tagwire.Worker
-	log    *logbook.Book
+	worker   *tagwire.Worker
+	log      *logbook.Book
+	listener *tagwire.Listener // set by tapped
 }
 
 // newEnd starts a worker that is aborted when the test ends.

@@ -148,8 +148,9 @@ type Send struct {
 	QP, QKey uint32
 }
 
-// PostSend posts between 1 and Batch requests with one doorbell.
-func (cq *CQ) PostSend(qp *QP, requests []Send) error {
+// PostSend posts between 1 and Batch requests with one doorbell. After an error,
+// the device has only the first posted of them.
+func (cq *CQ) PostSend(qp *QP, requests []Send) (posted int, err error) {
 	s := cq.scratch
 	for i := range requests {
 		r, wr := &requests[i], &s.sends[i]
@@ -175,7 +176,12 @@ func (cq *CQ) PostSend(qp *QP, requests []Send) error {
 			s.sends[i-1].next = addressOf(wr)
 		}
 	}
-	return cq.check("ibv_post_send", cq.ops.postSend, qp.handle, addressOf(&s.sends), addressOf(&s.out))
+	first := addressOf(&s.sends)
+	s.out[0] = first
+	if err := cq.check("ibv_post_send", cq.ops.postSend, qp.handle, first, addressOf(&s.out)); err != nil {
+		return int((max(s.out[0], first) - first) / unsafe.Sizeof(sendWR{})), err // it names the one refused
+	}
+	return len(requests), nil
 }
 
 // Recv is a request for a receive queue.

@@ -61,6 +61,16 @@ func (c *Cutter) Read(dst []byte) (n int) {
 	return n
 }
 
+// WholeFrames counts the frames that end within the first n bytes of their stream.
+func WholeFrames(frames []hwio.Frame, n int) int {
+	for i := range frames {
+		if n -= FrameOverhead + len(frames[i].Payload); n < 0 {
+			return i
+		}
+	}
+	return len(frames)
+}
+
 // Inbox puts the stream together again. It grows with what it is given, so its
 // owner must limit that.
 type Inbox struct {
