@@ -161,11 +161,13 @@ func (in *inbound) readOn() {
 	t.Keys, t.Registrations, t.Shares = in.keys, in.registrations, cost.PlanPut(nil, from, n, e.routes.Caps)
 	in.parts.asked = from // should this step fail
 	in.get, in.getEnd = e.routes.Lanes[0].Get(t), from+n
+	e.watchStall()
 }
 
 // Transferred implements link.Owner, for a get.
 func (in *inbound) Transferred(_ link.Flight, err error) {
 	e := in.ep
+	e.stall.sealed++
 	if err == nil && in.getEnd < in.size {
 		if in.interruption == nil && e.life.ended == nil {
 			in.readOn()

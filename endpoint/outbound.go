@@ -226,6 +226,9 @@ func (o *outbound) cancel() {
 		o.ep.watchStall()
 		return
 	}
+	if len(o.active) > 0 && o.ep.routes.RDMA != nil {
+		o.ep.watchStall() // a device lets go only when the peer's has answered
+	}
 	o.end(o.op.cause, wire.Withdrawn)
 }
 

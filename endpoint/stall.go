@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A receive that has matched cannot be cancelled, and nor can a send that the peer
-// may be reading by RDMA, or an atomic operation that has left. A peer that answered
+// A receive that has matched cannot be cancelled, and nor can anything that a device
+// is reading or writing, or an atomic operation that has left. A peer that answered
 // heartbeats and nothing else would hold them for ever, so one that makes no progress
 // with any of them is lost.
 
@@ -22,7 +22,7 @@ const (
 // stall watches the transfers that wait for the peer.
 type stall struct {
 	stop   func() bool // nil unless a check is due
-	sealed uint64      // parts that have ended
+	sealed uint64      // parts and gets that have ended
 	last   progress    // at the previous check
 	checks int         // in a row that found none
 }
@@ -32,7 +32,7 @@ type progress struct {
 	sealed    uint64
 	landed    int    // bytes, in the open parts
 	cancelled uint64 // the oldest send that waits for the peer to let go
-	answered  uint64 // writes, while a cancelled atomic operation waits
+	answered  uint64 // see rma.Engine.Stranded
 }
 
 func (s *stall) disarm() {
@@ -70,11 +70,14 @@ func (c *stallCheck) Open() {
 	}
 }
 
-// surveyTransfers also counts the bytes that the peer may be moving by RDMA.
+// surveyTransfers also counts the bytes that either side may be moving by RDMA.
 func (e *Endpoint) surveyTransfers() (now progress, unseen int, waiting bool) {
 	now.sealed = e.stall.sealed
 	now.answered, waiting = e.remote.Stranded()
 	for _, in := range e.inbound {
+		if in.registrations != nil { // this side's device is reading it
+			waiting, unseen = true, unseen+in.size
+		}
 		for _, p := range in.parts.open {
 			waiting, now.landed = true, now.landed+p.landing.Landed()
 			if p.windows != nil {
@@ -83,8 +86,11 @@ func (e *Endpoint) surveyTransfers() (now progress, unseen int, waiting bool) {
 		}
 	}
 	for id, o := range e.outbound {
-		if o.windows != nil && o.op.cause != nil {
-			waiting, unseen = true, unseen+o.op.source.Len()
+		if o.registrations != nil || o.windows != nil && o.op.cause != nil {
+			unseen += o.op.source.Len()
+		}
+		if o.op.cause != nil {
+			waiting = true
 			if now.cancelled == 0 || id < now.cancelled {
 				now.cancelled = id
 			}

@@ -111,9 +111,9 @@ func (l *lane) send(g *leg) {
 }
 
 // sent goes on from Send, once nothing that follows on this lane can overtake
-// the data.
+// the data. A fenced leg has more pieces only if its write fell back to staging.
 func (l *lane) sent(g *leg) {
-	if g.Fenced {
+	if g.Fenced && g.next >= g.end {
 		l.pass(g, ATP{g})
 	} else {
 		l.pass(g, Flush{g})

@@ -35,7 +35,7 @@ func (p *port) connect(ctx context.Context, link hwio.Link) (_ hwio.Conn, err er
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	state, err := p.query()
+	state, err := p.query(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -67,19 +67,20 @@ func (d *domain) register(m hwio.Memory, address uint64, access ibv.Access) (r *
 	return r, nil
 }
 
-// close revokes the regions that are still open. Their Close stays harmless.
-func (d *domain) close() (err error) {
+// revoke closes the regions that are open, and refuses new ones. Their Close stays
+// harmless.
+func (d *domain) revoke() (err error) {
 	d.life.Lock()
 	defer d.life.Unlock()
-	if d.life.closed {
-		return nil
-	}
 	d.life.closed = true
 	for r := range d.regions.Range {
 		err = errors.Join(err, r.(*region).Close())
 	}
-	return errors.Join(err, d.pd.Close())
+	return err
 }
+
+// close may be called once.
+func (d *domain) close() error { return errors.Join(d.revoke(), d.pd.Close()) }
 
 // region is registered memory.
 type region struct {

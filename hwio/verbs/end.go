@@ -3,6 +3,7 @@
 package verbs
 
 import (
+	"context"
 	"errors"
 
 	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
@@ -27,31 +28,30 @@ type end struct {
 	owner  owner    // enrolled while it is not sharedReceive
 	warned bool
 
-	// While job is not nil, its goroutine owns the fields below. It closes job
-	// when it has finished with them.
-	job  chan struct{}
+	// While job is not nil, its goroutine owns the fields below. Calling job keeps
+	// work that still waits for its turn from starting.
+	job  context.CancelFunc
 	path ibv.Path
 	qp   *ibv.QP // nil until built
 	page buffer
 }
 
 // aside runs work without the port's lock, since making a queue pair takes
-// milliseconds and resolving its peer may take a second. Unless the end is destroyed
-// first, then follows with the lock, and the connection is advanced.
+// milliseconds and resolving its peer may take a second. Unless the connection has
+// ended by then, then follows with the lock. Either way the connection is advanced.
 func (e *end) aside(work func() error, then func(error)) {
-	p, job := e.conn.port, make(chan struct{})
-	e.job = job
+	p := e.conn.port
+	ctx, cancel := context.WithCancel(context.Background())
+	e.job = cancel
 	p.routines.Go(func() {
-		var err error
-		p.block(func() { err = work() })
-		close(job)
+		defer cancel()
+		err := p.builds.run(ctx, work)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if e.job == job {
-			e.job = nil
+		if e.job = nil; e.conn.unusable() == nil {
 			then(err)
-			e.conn.advance()
 		}
+		e.conn.advance()
 	})
 }
 
@@ -89,13 +89,13 @@ func (e *end) address() wire.QueuePair {
 
 func (e *end) cell(i uint32) []byte { return e.page.part(int(i), cellSize) }
 
-// destroy returns once there is no queue pair, and no job that could make one.
+// destroy returns once the device has no request of this end. It meets a job only
+// when the connection has ended. Then none is posted, and the queue pair is left
+// for a later call, since waiting would hold up the port.
 func (e *end) destroy() {
 	if e.job != nil {
-		<-e.job
-		e.job = nil
-	}
-	if e.qp != nil {
+		e.job()
+	} else if e.qp != nil {
 		p := e.conn.port
 		p.report(e.qp.Close())
 		p.dismiss(e.owner)

@@ -256,5 +256,10 @@ func (in *initiator) abandon(err error) {
 func (in *initiator) close() {
 	in.reset()
 	in.queue, in.finished = nil, nil
+}
+
+// free follows close, once there is no job.
+func (in *initiator) free() {
+	in.destroy()
 	in.conn.port.report(in.page.close())
 }

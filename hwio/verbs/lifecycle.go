@@ -172,7 +172,7 @@ func (c *conn) wind(now time.Duration) {
 	if c.err != nil || now >= c.lingerUntil || c.phase == lingering && c.pipe.settled() {
 		c.phase = retiring
 	}
-	if c.phase == retiring && c.pipe.retire(now) {
+	if c.oneSided.free() && c.phase == retiring && c.pipe.retire(now) {
 		c.phase = gone
 		if delete(c.port.conns, c); len(c.port.conns) == 0 {
 			c.port.emptied.Broadcast()

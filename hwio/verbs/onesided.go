@@ -33,6 +33,7 @@ const windowAlign = 2 << 20
 type oneSided struct {
 	initiator initiator
 	target    target
+	freed     bool
 
 	// nextAddress is where the next window starts, as the peer sees it. No
 	// address is used twice, so an old key stays dead even if the device reuses
@@ -111,6 +112,22 @@ func (o *oneSided) close() {
 		o.initiator.close()
 		o.target.close()
 	}
+}
+
+// free follows close, and reports whether it could run. If not, the connection is
+// advanced when it can.
+func (o *oneSided) free() (done bool) {
+	if o == nil {
+		return true
+	} else if o.initiator.job != nil || o.target.job != nil {
+		return false
+	}
+	if !o.freed {
+		o.freed = true
+		o.initiator.free()
+		o.target.free()
+	}
+	return true
 }
 
 // rdmaConn is an rc connection as users see it.

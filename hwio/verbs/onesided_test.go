@@ -4,6 +4,7 @@ package verbs
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"runtime"
@@ -198,6 +199,33 @@ func TestCloseDuringABuildLeavesNoQueuePair(t *testing.T) {
 	assert.ErrorIs(t, b.awaitEnd(), io.EOF)
 	require.NoError(t, errors.Join(left.Close(), right.Close()))
 	assert.Equal(t, before, live())
+}
+
+func TestCloseDoesNotWaitForABuild(t *testing.T) {
+	a, b := connectRC(t)
+	held, proceed := make(chan struct{}), make(chan struct{})
+	locked(a, func(c *conn) {
+		c.oneSided.initiator.aside(func() error {
+			close(held)
+			<-proceed
+			return nil
+		}, func(error) { t.Error("a closed connection went on with its build") })
+		<-held
+		c.close()
+	})
+	assert.ErrorIs(t, b.awaitEnd(), io.EOF)
+	close(proceed)
+	eventually(t, a, func(c *conn) bool { return c.phase == gone })
+}
+
+func TestDialThatWaitsForItsTurnEndsWithItsContext(t *testing.T) {
+	g := newGate()
+	for range gateWidth {
+		g <- struct{}{}
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.ErrorIs(t, g.run(ctx, func() error { return nil }), context.Canceled)
 }
 
 func TestManyRebuildsInARow(t *testing.T) {

@@ -3,6 +3,7 @@
 package verbs
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -19,10 +20,6 @@ const (
 	receives = 512
 	// receiveSize holds a route header and a packet, in whole cache lines.
 	receiveSize = wire.MaxPacket + 64
-
-	// maxBlocking is how many set-up calls a port makes at once. Each occupies a
-	// thread, which the runtime then keeps. The rest wait.
-	maxBlocking = 2
 )
 
 // port is what the connections on one port of a device share: a hardware
@@ -41,7 +38,8 @@ type port struct {
 	domain    *domain
 	epoch     time.Time
 	routines  sync.WaitGroup
-	blocking  chan struct{} // holds a token for each call of block
+	// Dials that cannot be routed must not hold up the lanes that are open.
+	handshakes, builds gate
 
 	// mu guards the rest, and each conn with all that hangs from it. It is
 	// never held while a Sink runs.
@@ -85,7 +83,7 @@ func openPort(t transport, s selector, logger *slog.Logger) (p *port, state port
 	p = &port{
 		transport: t, selector: s, name: fmt.Sprintf("%s:%d", s.device, s.port), logger: logger,
 		epoch: time.Now(), conns: make(map[*conn]struct{}), owners: make(map[owner]completer),
-		blocking: make(chan struct{}, maxBlocking),
+		handshakes: newGate(), builds: newGate(),
 	}
 	p.emptied.L = &p.mu
 	if p.device, err = ibv.Open(s.device); err != nil {
@@ -93,7 +91,7 @@ func openPort(t transport, s selector, logger *slog.Logger) (p *port, state port
 	}
 	if s.port > p.device.Attr.Ports {
 		err = errors.New("no such port")
-	} else if state, err = p.query(); err == nil {
+	} else if state, err = p.query(context.Background()); err == nil {
 		p.domain, err = newDomain(p.device)
 	}
 	if err != nil {
@@ -102,16 +100,12 @@ func openPort(t transport, s selector, logger *slog.Logger) (p *port, state port
 	return p, state, nil
 }
 
-// block runs calls that wait for the kernel or the device. They must not take mu.
-func (p *port) block(calls func()) {
-	p.blocking <- struct{}{}
-	defer func() { <-p.blocking }()
-	calls()
-}
-
 // query asks afresh, because a port's addresses change.
-func (p *port) query() (state portState, err error) {
-	p.block(func() { state, err = queryPort(p.device, p.selector) })
+func (p *port) query(ctx context.Context) (state portState, err error) {
+	err = p.handshakes.run(ctx, func() (err error) {
+		state, err = queryPort(p.device, p.selector)
+		return err
+	})
 	if err == nil && p.transport == ud {
 		err = checkDatagramMTU(state.MTU)
 	}

@@ -114,14 +114,18 @@ func (s *rcService) newPipe(c *conn, local *wire.Address) (_ pipe, err error) {
 	return r, nil
 }
 
-func (r *rcPipe) join(_ context.Context, _ hwio.Link, settled peering) (_ hwio.Conn, err error) {
+func (r *rcPipe) join(ctx context.Context, _ hwio.Link, settled peering) (hwio.Conn, error) {
 	path := settled.path
 	path.Access = ibv.RemoteWrite // for probes; no key in this domain grants any bytes
-	if r.conn.port.block(func() { err = r.queue.qp.Connect(path) }); err != nil {
-		return nil, fmt.Errorf("no route to %v: %w", settled.peer.IP(), err)
-	}
 	var oneSided *oneSided
-	if r.conn.port.block(func() { oneSided, err = newOneSided(r.conn, r.share.Part, settled) }); err != nil {
+	err := r.conn.port.handshakes.run(ctx, func() (err error) {
+		if err := r.queue.qp.Connect(path); err != nil {
+			return fmt.Errorf("no route to %v: %w", settled.peer.IP(), err)
+		}
+		oneSided, err = newOneSided(r.conn, r.share.Part, settled)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	r.conn.port.mu.Lock()

@@ -128,6 +128,12 @@ func (t *target) takeSignal() (signal hwio.Header, ok bool) {
 
 func (t *target) close() {
 	t.destroy()
+	t.conn.port.report(t.windows.revoke())
+}
+
+// free follows close, once there is no job.
+func (t *target) free() {
+	t.destroy()
 	var err error
 	if t.flush != nil {
 		err = t.flush.Close()

@@ -55,7 +55,10 @@ func (u *udPipe) join(ctx context.Context, link hwio.Link, settled peering) (hwi
 		return nil, err
 	}
 	var handle ibv.AH
-	p.block(func() { handle, err = p.domain.pd.NewAH(settled.path.Route) })
+	err = p.handshakes.run(ctx, func() (err error) {
+		handle, err = p.domain.pd.NewAH(settled.path.Route)
+		return err
+	})
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -86,7 +86,7 @@ func (e *Engine) Busy() bool { return e.initiator.live.Len() > 0 }
 func (e *Engine) Stranded() (answered uint64, stranded bool) {
 	for op := e.initiator.live.Front(); op != nil; op = op.Next() {
 		if op.Item.stranded() {
-			return e.initiator.requests.answered, true
+			return e.initiator.requests.answered + e.initiator.offDevice, true
 		}
 	}
 	return 0, false

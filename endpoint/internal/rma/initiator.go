@@ -39,8 +39,9 @@ type initiator struct {
 	brief, bulk track
 	requests    requests
 	copies      copies
-	onDevice    int  // RDMA pieces; at most maxOnDevice
-	scheduled   bool // a pass is due in this turn
+	onDevice    int    // RDMA pieces; at most maxOnDevice
+	offDevice   uint64 // those that have ended
+	scheduled   bool   // a pass is due in this turn
 }
 
 func (in *initiator) init(e *Engine) {

@@ -35,9 +35,10 @@ type operation struct {
 	next   int    // the first span that is in no run yet
 	number uint64 // in the barrier, if it writes
 	// What it waits for.
-	issuing int // places where it is yet to be cut into pieces: the queue, and runs
-	lent    int // pieces whose bytes another goroutine or a device has
-	asked   int // requests that the peer has yet to answer
+	issuing  int // places where it is yet to be cut into pieces: the queue, and runs
+	lent     int // pieces whose bytes another goroutine or a device has
+	onDevice int // of those, how many a device has
+	asked    int // requests that the peer has yet to answer
 
 	cause    error // why it must end early, once it must
 	cutShort bool  // some of it never ran, or was never answered
@@ -124,7 +125,9 @@ func (op *operation) finish(err error) {
 }
 
 // stranded reports whether op was cancelled, and only the peer can end it.
-func (op *operation) stranded() bool { return op.cause != nil && op.asked > 0 && op.verb.Atomic() }
+func (op *operation) stranded() bool {
+	return op.cause != nil && (op.onDevice > 0 || op.asked > 0 && op.verb.Atomic())
+}
 
 // size returns how many bytes of the peer's memory a span of op covers.
 func (op *operation) size(s *memh.Span) int {

@@ -45,6 +45,7 @@ func (in *initiator) startOnDevice(r *run, l *lease) bool {
 	}
 	p.run = r.cut(n)
 	p.op.lent++
+	p.op.onDevice++
 	in.onDevice++
 	t := link.Transfer{
 		Source: &p.local, Registrations: p.registrations, Keys: l.windows, Window: p.offset, Unannounced: true,
@@ -68,7 +69,9 @@ func (p *devicePiece) Transferred(_ link.Flight, err error) {
 	e := op.engine
 	in := &e.initiator
 	e.Routes.Deregister(p.registrations)
+	op.onDevice--
 	in.onDevice--
+	in.offDevice++
 	switch {
 	case err == nil:
 	case op.cause != nil:

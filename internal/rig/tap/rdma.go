@@ -8,6 +8,9 @@ import (
 	"github.com/tagwire/tagwire/hwio"
 )
 
+// ErrHang, from a hook, makes an operation of software RDMA never complete.
+var ErrHang = errors.New("tap: the operation hangs")
+
 // fabric is what the connections of software RDMA share.
 type fabric struct {
 	mu      sync.Mutex // guards the shared fields of every softConn too
@@ -102,7 +105,9 @@ func (c *softConn) CanSignal() bool { return c.tap.opts.Signals }
 
 func (c *softConn) Start(op *hwio.Op) {
 	err := c.starting(op)
-	if err == nil {
+	if errors.Is(err, ErrHang) {
+		return
+	} else if err == nil {
 		err = c.perform(op)
 	}
 	c.completions = append(c.completions, completion{op, err})

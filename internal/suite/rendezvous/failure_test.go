@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/rig"
 	"github.com/tagwire/tagwire/internal/rig/tap"
 	"github.com/tagwire/tagwire/internal/testmem"
 	"github.com/tagwire/tagwire/internal/wire"
@@ -91,6 +93,71 @@ func TestWorkThatADeviceNeverTriedGoesInFrames(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+func TestAFencedPutFromADeviceFallsBackWhole(t *testing.T) {
+	t.Parallel()
+	const size = 2*fragment + 1
+	for _, action := range []tap.Action{tap.Write, tap.Signal} {
+		p := newPair(t, rdmaSignal, tagwire.WithLanes(1), tagwire.WithScheme(tagwire.SchemePut))
+		source, buf := testmem.NewDevice(t).Alloc(t, size, tagwire.Registrable), make([]byte, size)
+		source.Fill(payload()[:size])
+		p.tap.SetHook(func(e tap.Event) error {
+			if e.Action == action {
+				return tagwire.ErrRetry
+			}
+			return nil
+		})
+		recv := p.receiver.RecvAsync(p.ctx, tagwire.Any(), buf)
+		require.NoError(t, p.sender.SendRegion(p.ctx, 1, p.sender.register(t, source.Bytes()), 0, size))
+		require.Equal(t, size, p.story().acknowledged()+p.finish(recv).acknowledged())
+		rig.SameBytes(t, payload()[:size], buf)
+	}
+}
+
+// So does a peer that answers heartbeats, but never builds its end of a queue pair.
+func TestADeviceThatNeverFinishesLosesThePeer(t *testing.T) {
+	t.Parallel()
+	data := payload()[:fragment]
+	send := func(p *pair) tagwire.Future[tagwire.Info] {
+		p.receiver.RecvAsync(p.ctx, tagwire.Any(), make([]byte, len(data)))
+		return p.sender.SendAsync(p.ctx, 1, data)
+	}
+	for name, c := range map[string]struct {
+		scheme tagwire.Scheme
+		start  func(*pair) tagwire.Future[tagwire.Info]
+	}{
+		"receive": {tagwire.SchemeGet, func(p *pair) tagwire.Future[tagwire.Info] {
+			p.receiver.SendAsync(p.ctx, 1, data)
+			return p.sender.RecvAsync(p.ctx, tagwire.Any(), make([]byte, len(data)))
+		}},
+		"send": {tagwire.SchemePut, send},
+		"put": {tagwire.SchemeAuto, func(p *pair) tagwire.Future[tagwire.Info] {
+			region, err := p.receiver.worker.Register(make([]byte, len(data)), tagwire.ReadWrite)
+			require.NoError(p.t, err)
+			return p.sender.PutAsync(p.ctx, region.Key(), 0, data)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			both := options{tagwire.WithLanes(1), tagwire.WithScheme(c.scheme)}
+			p := newUnlikePair(t, rdmaFlush, append(both, tagwire.WithPeerTimeout(500*time.Millisecond)), both)
+			hung := make(chan struct{}, 1)
+			p.tap.SetHook(func(e tap.Event) error {
+				if e.Action != tap.Read && e.Action != tap.Write {
+					return nil
+				}
+				hung <- struct{}{}
+				return tap.ErrHang
+			})
+			f := c.start(p)
+			<-hung
+			f.Cancel()
+			require.Error(t, tagwire.WaitAll(f))
+			<-p.sender.Done()
+			require.ErrorContains(t, p.sender.Err(), "no progress")
+		})
 	}
 }
 
