@@ -4,8 +4,10 @@ package rig
 
 import (
 	"context"
+	"hash/crc32"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -33,12 +35,33 @@ func Transports() []string {
 	return slices.Clone(builtIn)
 }
 
-// Each runs test for every transport, in both forms of progress.
+func (s Setup) String() string {
+	if s.Dedicated {
+		return s.Transport + "-dedicated"
+	}
+	return s.Transport
+}
+
+// Setups lists every transport, in both forms of progress. If TWTEST_HALF is 0 or 1,
+// the test's name picks one form, and the other value would pick the other.
+func Setups(t testing.TB) (setups []Setup) {
+	dedicated := []bool{false, true}
+	if half, err := strconv.Atoi(os.Getenv("TWTEST_HALF")); err == nil {
+		dedicated = []bool{(int(crc32.ChecksumIEEE([]byte(t.Name()))%2)+half)%2 == 1}
+	}
+	for _, transport := range Transports() {
+		for _, form := range dedicated {
+			setups = append(setups, Setup{transport, form})
+		}
+	}
+	return setups
+}
+
+// Each runs test for each of the Setups.
 func Each(t *testing.T, test func(t *testing.T, s Setup)) {
 	t.Helper()
-	for _, transport := range Transports() {
-		t.Run(transport, func(t *testing.T) { test(t, Setup{Transport: transport}) })
-		t.Run(transport+"-dedicated", func(t *testing.T) { test(t, Setup{Transport: transport, Dedicated: true}) })
+	for _, s := range Setups(t) {
+		t.Run(s.String(), func(t *testing.T) { test(t, s) })
 	}
 }
 

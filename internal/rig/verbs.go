@@ -38,7 +38,7 @@ func Long(t testing.TB, why string) {
 }
 
 // Lossy reports whether the network between the devices loses packets, as it does
-// in the second pass of scripts/test-rdma.
+// in the lossy pass of scripts/test-rdma.
 func Lossy() bool { return os.Getenv("TWTEST_LOSSY") == "1" }
 
 // configured counts the workers that have been given devices.

@@ -64,7 +64,7 @@ func FuzzPromise7_Frames(f *testing.F) {
 	for i, c := range lies {
 		f.Add(uint8(i), encodeFrames(c.frames[:min(len(c.frames), 8)]))
 	}
-	for kind := range uint8(80) {
+	for kind := uint8(0); kind < 80; kind += rig.Scaled[uint8](1, 5) {
 		f.Add(kind, encodeFrames(frames{signal(kind, 1), with(eager, func(h *hwio.Header) { h.Kind, h.Code, h.A = kind, 1, 0 })}))
 	}
 	f.Fuzz(func(t *testing.T, choice uint8, script []byte) {

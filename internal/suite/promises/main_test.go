@@ -62,24 +62,10 @@ func together[C any](t *testing.T, cases []C, test func(t *testing.T, c C)) {
 	running.Wait()
 }
 
-// setup is a rig.Setup that names its subtest.
-type setup struct{ rig.Setup }
-
-func (s setup) String() string {
-	if s.Dedicated {
-		return s.Transport + "-dedicated"
-	}
-	return s.Transport
-}
-
 // eachTogether is rig.Each, all at once.
 func eachTogether(t *testing.T, test func(t *testing.T, s rig.Setup)) {
 	t.Helper()
-	var setups []setup
-	for _, transport := range rig.Transports() {
-		setups = append(setups, setup{rig.Setup{Transport: transport}}, setup{rig.Setup{Transport: transport, Dedicated: true}})
-	}
-	together(t, setups, func(t *testing.T, s setup) { test(t, s.Setup) })
+	together(t, rig.Setups(t), test)
 }
 
 // await returns what comes on c soon.

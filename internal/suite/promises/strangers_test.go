@@ -56,7 +56,7 @@ func TestPromise7_SilentClientsKeepNobodyOut(t *testing.T) {
 	t.Parallel()
 	var log warnings
 	s := rig.Setup{Transport: rig.Transports()[0]}
-	ln := listen(t, s.Worker(t, log.option()))
+	ln := listen(t, s.Worker(t, log.option(), trusting)) // so no handshake times out
 	first := knock(t, ln.Addr().String(), nil)
 	for i := range 1100 {
 		knock(t, ln.Addr().String(), nil)

@@ -58,7 +58,7 @@ func drain(messages iter.Seq2[tagwire.Message, error]) (tags []uint64, err error
 }
 
 func TestAFloodArrivesInOrder(t *testing.T) {
-	const count uint64 = 4000 // several times the credit that the peer can have
+	count := rig.Scaled[uint64](4000, 2000) // well beyond the credit that the peer can have
 	sizeOf := func(tag uint64) int {
 		if tag%1000 == 999 {
 			return large
