@@ -22,6 +22,11 @@ type crowd struct {
 	Rest, Watch time.Duration
 }
 
+// worker gives the emulated machine longer for its handshakes.
+func (c crowd) worker(t testing.TB) *tagwire.Worker {
+	return c.Setup.Worker(t, rig.Scaled(nil, []tagwire.Option{tagwire.WithPeerTimeout(time.Minute)})...)
+}
+
 // cost is what a crowd added to its worker's process.
 type cost struct {
 	Descriptors, Threads, Goroutines, Resident int
@@ -30,7 +35,7 @@ type cost struct {
 
 // hostProgram serves a first peer and then a crowd, and says what the crowd cost.
 var hostProgram = child.Define("host", func(self *child.Self, c crowd) {
-	ctx, w := self.Context(), c.Setup.Worker(self)
+	ctx, w := self.Context(), c.worker(self)
 	ln, buf := listen(self, w), make([]byte, c.Size)
 	self.Say(ln.Addr().String())
 	serve := func() {
@@ -75,7 +80,7 @@ var hostProgram = child.Define("host", func(self *child.Self, c crowd) {
 // pinging. It returns the crowd's cost, and the slowest ping.
 func (c crowd) gather(t testing.TB) (total cost, slowest time.Duration) {
 	host := hostProgram.Start(t, c)
-	ctx, addr, workers := rig.Context(t), host.Hear(), [2]*tagwire.Worker{c.Setup.Worker(t), c.Setup.Worker(t)}
+	ctx, addr, workers := rig.Context(t), host.Hear(), [2]*tagwire.Worker{c.worker(t), c.worker(t)}
 	join := func(w *tagwire.Worker) (*tagwire.Endpoint, error) {
 		ep, err := w.Dial(ctx, addr)
 		for i := 0; i < c.Count && err == nil; i++ {
@@ -110,16 +115,17 @@ func (c crowd) gather(t testing.TB) (total cost, slowest time.Duration) {
 
 // Only a dedicated worker has threads for each peer, so it is left out.
 func TestPromise8_AThousandPeersDialAtOnceAndThenCostLittle(t *testing.T) {
-	peers := 1000
+	peers, threads := 1000, 100
 	if testing.Short() {
-		peers = 100
+		// Soft-RoCE runs on the emulated CPU, which the probes of a hundred would fill.
+		peers, threads = rig.Scaled(100, 25), 10
 	}
 	for _, transport := range rig.Transports() {
 		t.Run(transport, func(t *testing.T) {
 			c := crowd{Setup: rig.Setup{Transport: transport}, Peers: peers, Size: small, Count: 1, Rest: 5 * settle, Watch: 20 * settle}
 			total, _ := c.gather(t)
 			require.LessOrEqual(t, total.Descriptors, 2*peers)
-			require.Less(t, total.Threads, peers/10, "the runtime keeps those that system calls made it start")
+			require.Less(t, total.Threads, threads, "the runtime keeps those that system calls made it start")
 			require.Less(t, total.Load, 0.5, "it spins")
 		})
 	}
