@@ -8,7 +8,7 @@ import (
 	"github.com/tagwire/tagwire/hwio"
 )
 
-// ErrHang, from a hook, makes an operation of software RDMA never complete.
+// ErrHang is what a hook returns to make an operation of software RDMA never complete.
 var ErrHang = errors.New("tap: the operation hangs")
 
 // fabric is what the connections of software RDMA share.
