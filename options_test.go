@@ -34,7 +34,7 @@ func TestOptionsSetTheirFields(t *testing.T) {
 	assert.Equal(t, &config.Config{
 		Name: "rank 0", Transports: []string{"tcp", "shm"}, Devices: []string{"eth1"}, Lanes: 8, CQs: 3, Dedicated: true,
 		TLS: got.TLS, AllowCleartext: true,
-		PeerTimeout: time.Minute, CloseTimeout: time.Second, FailoverWindow: time.Hour,
+		PeerTimeout: time.Minute, CloseTimeout: time.Second, FailoverWindow: time.Hour, FailoverStep: config.Default().FailoverStep,
 		UnexpectedPerPeer: 512 << 10, UnexpectedTotal: 1 << 20, MaxMessage: 7, HandlerLimit: 5,
 		Scheme: proto.Put, Threshold: 0, ForceFlush: true, Logger: logger,
 	}, got)

@@ -26,7 +26,7 @@ func TestEnvironmentAcceptsTheUsualSpellings(t *testing.T) {
 	assert.False(t, got.Logger.Enabled(t.Context(), slog.LevelInfo))
 	assert.Equal(t, &Config{
 		Transports: []string{"shm", "TCP"}, Devices: []string{"eth0", "mlx5_0:1"}, Lanes: 4, CQs: 2, Dedicated: true,
-		PeerTimeout: 90 * time.Second, CloseTimeout: 250 * time.Millisecond, FailoverWindow: 3 * time.Second,
+		PeerTimeout: 90 * time.Second, CloseTimeout: 250 * time.Millisecond, FailoverWindow: 3 * time.Second, FailoverStep: Default().FailoverStep,
 		UnexpectedPerPeer: 1e6, UnexpectedTotal: 64 << 20, MaxMessage: 2 << 30, HandlerLimit: 9,
 		Scheme: proto.Get, Threshold: 64 << 10, ForceFlush: true, Logger: got.Logger,
 	}, got)
