@@ -105,14 +105,17 @@ func TestReceiverFallsBehind(t *testing.T) {
 		cfg.Dedicated, cfg.Scheme, cfg.Threshold = false, proto.Auto, 100
 		m.stream, m.capacity, w.classes = false, 1<<20, 2
 		s := w.open(w.addNode(cfg), w.addNode(cfg), m)
-		for i := range 60 {
-			post := func() { scope{s.peer.node, s.peer, proto.Match{Mask: uint64(w.IntN(8) / 7)}}.post(100) }
-			if i < 25 {
-				post()
-			}
+		in := scope{s.peer.node, s.peer, proto.Match{}}
+		w.settle()
+		for range 25 { // a run that ends with no receive left makes the receiver expect more
+			in.post(100)
+			s.sendAs("send", w.IntN(100))
+		}
+		w.settle()
+		for range 35 {
 			s.send(w.IntN(105))
-			for i >= 25 && s.link.conns[0].move() {
-				post()
+			for s.link.conns[0].move() {
+				scope{s.peer.node, s.peer, proto.Match{Mask: uint64(w.IntN(8) / 7)}}.post(100)
 			}
 			if w.pass(false); w.oneIn(8) {
 				w.settle()
