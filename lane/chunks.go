@@ -11,6 +11,10 @@ const (
 	// With its framing and an ATP it fits in four of the kernel's largest packets.
 	// A full 256 KiB spills into a fifth, which costs an eighth of the bandwidth.
 	maxChunk = 256<<10 - 384
+	// Where a post is a system call, several transfers' chunks share that much. Each
+	// counts chunkFraming more, and none is cut to less than minChunk to fit.
+	chunkFraming = 64
+	minChunk     = 16 << 10
 	// turnBytes is how much a leg sends before the next leg on its lane has a turn.
 	turnBytes = 1 << 20
 	// Gathered pieces smaller than packBelow are packed into frames of packBytes.
@@ -18,14 +22,35 @@ const (
 	packBytes = hwio.MinPayload
 )
 
-// queueChunk queues the next data frame, unless one is queued already. It
-// reports whether that sent a leg on to its next stage.
-func (l *lane) queueChunk() (passed bool) {
-	if l.out.chunk != nil || l.sending.Len() == 0 {
-		return false
+// queueChunks queues data frames while there is room, or until that sends a leg
+// on to its next stage.
+func (l *lane) queueChunks() (passed bool) {
+	for !passed && l.sending.Len() > 0 {
+		g := l.sending.Front().Item
+		room := l.chunkRoom(g)
+		if room == 0 {
+			break
+		}
+		passed = l.queueChunk(g, min(room, l.caps.MaxPayload))
 	}
-	g := l.sending.Front().Item
-	chunk := g.chunk(min(l.caps.MaxPayload, maxChunk))
+	return passed
+}
+
+// chunkRoom returns how many bytes of g can join the queue now.
+func (l *lane) chunkRoom(g *leg) int {
+	o := &l.out
+	room := maxChunk - o.chunked
+	if o.chunked > 0 && (!l.caps.Syscalls || room <= min(g.left, minChunk) || o.queue.Has(&g.data.Queued)) {
+		return 0
+	}
+	return room
+}
+
+// chunkGone follows the departure or withdrawal of g's data frame.
+func (l *lane) chunkGone(g *leg) { l.out.chunked -= len(g.data.Payload) + chunkFraming }
+
+func (l *lane) queueChunk(g *leg, limit int) (passed bool) {
+	chunk := g.chunk(limit)
 	g.data.Frame = hwio.Frame{
 		Header:  hwio.Header{Kind: wire.KindData, A: g.ID.Transfer, Aux: g.ID.Part, B: uint64(g.at - g.Offset)},
 		Payload: chunk,
@@ -34,7 +59,7 @@ func (l *lane) queueChunk() (passed bool) {
 		g.data.Header.Flags = wire.FlagCounted
 	}
 	g.at, g.left = g.at+len(chunk), g.left-len(chunk)
-	l.out.chunk = g
+	l.out.chunked += len(chunk) + chunkFraming
 	l.push(&g.data)
 
 	if l.out.turnSent += len(chunk); g.left > 0 && l.out.turnSent < turnBytes {

@@ -8,8 +8,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/cost"
 	"github.com/tagwire/tagwire/internal/link"
 	"github.com/tagwire/tagwire/internal/mem"
+	"github.com/tagwire/tagwire/internal/wire"
+	"github.com/tagwire/tagwire/proto"
 )
 
 func TestAGatheredSourceReadsAsItsPiecesJoined(t *testing.T) {
@@ -37,4 +40,35 @@ func TestAGatheredSourceReadsAsItsPiecesJoined(t *testing.T) {
 		}
 		require.True(t, bytes.Equal(want, got))
 	})
+}
+
+func TestTransfersShareAPostUpToOneChunk(t *testing.T) {
+	const transfers, size = 20, 30 << 10
+	r, data := newRig(t, 1), noise(size)
+	r.do(func() {
+		for id := range uint64(transfers) {
+			r.lanes[0].Put(link.Transfer{
+				ID: link.PartID{Transfer: id}, Scheme: proto.Put, Fenced: true, Lanes: r.links(), Owner: r,
+				Source: &link.Source{Hold: r.shared.Memory.Hold(data)}, Shares: []cost.Share{{Len: size}},
+			})
+		}
+	})
+	require.Equal(t, make([]error, transfers), r.results)
+	require.Zero(t, r.lanes[0].out.chunked)
+
+	conn, arrived := r.conns[0], make([][]byte, transfers)
+	require.Len(t, conn.batches, transfers*size/maxChunk+1)
+	frames := conn.output
+	for _, n := range conn.batches {
+		posted := 0
+		for _, f := range frames[:n] {
+			posted += len(f.Payload)
+			arrived[f.Header.A] = append(arrived[f.Header.A], f.Payload...)
+			if f.Header.Kind == wire.KindATP {
+				require.True(t, bytes.Equal(data, arrived[f.Header.A]), "transfer %d at its ATP", f.Header.A)
+			}
+		}
+		require.LessOrEqual(t, posted, maxChunk)
+		frames = frames[n:]
+	}
 }

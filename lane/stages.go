@@ -105,7 +105,7 @@ func (l *lane) send(g *leg) {
 	}
 	if g.oneSided = l.write(g); !g.oneSided {
 		l.sending.Push(&g.queue)
-		l.queueChunk()
+		l.queueChunks()
 		l.deferTransmit()
 	}
 }
@@ -186,7 +186,7 @@ type (
 
 func (s *dataSender) Returned(sent bool) {
 	if g := (*leg)(s); sent {
-		g.lane.out.chunk = nil
+		g.lane.chunkGone(g)
 		if g.Scheme == proto.Fragments && g.left == 0 {
 			g.lane.finish(g, nil)
 		}

@@ -163,7 +163,7 @@ func (l *lane) finish(g *leg, err error) {
 	l.unstaged.Remove(&g.queue)
 	l.unqueue(&g.control)
 	if l.unqueue(&g.data) {
-		l.out.chunk = nil
+		l.chunkGone(g)
 	}
 	l.freeStage(g)
 	if l.hasOutput() {

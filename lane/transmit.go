@@ -20,14 +20,14 @@ const (
 	maxQueued = 2 * wire.Spaces * wire.MaxAnnounced
 )
 
-// outgoing is a lane's single queue of frames. Large transfers put one chunk in
-// it at a time, so that small frames pass between their chunks.
+// outgoing is a lane's single queue of frames. Large transfers have at most maxChunk
+// bytes in it, so that small frames pass between their chunks.
 type outgoing struct {
 	queue    fifo.Queue[*link.Packet]
 	batch    []hwio.Frame   // scratch
 	sent     []*link.Packet // scratch
 	lone     [1]hwio.Frame
-	chunk    *leg  // whose data frame is queued, if any
+	chunked  int   // bytes of the data frames in queue, with their framing
 	turnSent int   // bytes since the front of lane.sending got there
 	full     bool  // the connection refused the front of queue, and may hold part of it
 	deferred bool  // a Flush is due in this turn
@@ -147,7 +147,7 @@ func (l *lane) transmit() (moved bool) {
 		if !l.canPost() {
 			return moved
 		}
-		if l.queueChunk() && !o.full {
+		if l.queueChunks() && !o.full {
 			// The leg's next stage is in the mailbox; let its frame join this batch.
 			l.deferTransmit()
 			return true
