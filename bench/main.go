@@ -53,7 +53,7 @@ type part struct {
 var parts = []part{
 	{"table", (*bench).table, 5, 300 * time.Millisecond},
 	{"sweep", (*bench).sweep, 3, 100 * time.Millisecond},
-	{"schemes", (*bench).schemes, 5, 5 * time.Millisecond},
+	{"schemes", (*bench).schemes, 6, 20 * time.Millisecond},
 	{"scale", (*bench).scale, 3, 300 * time.Millisecond},
 }
 
@@ -117,7 +117,7 @@ func (b *bench) parse(args []string) (string, error) {
 		b.rows, err = regexp.Compile(text)
 		return err
 	})
-	flags.IntVar(&b.rounds, "rounds", 0, "turns that each contender takes (default 5 for the table and the schemes, else 3)")
+	flags.IntVar(&b.rounds, "rounds", 0, "turns that each contender takes (default 5 for the table, 6 for the schemes, else 3)")
 	flags.DurationVar(&b.duration, "duration", 0, "length of a turn (default 300ms, and less in sweeps)")
 	flags.Func("sizes", "the sweeps' message `sizes`, such as 8,64k,1MiB", b.addSizes)
 	flags.BoolVar(&b.others, "others", true, "measure the peers and floors that no target depends on")

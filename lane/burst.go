@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/internal/link"
-	"github.com/tagwire/tagwire/internal/wire"
 )
 
 // Where a Post costs a system call, async sends that come within burstGap of
@@ -43,7 +42,7 @@ func (l *lane) Cork(p *link.Packet) {
 	}
 	o.corked++
 	o.corkedBytes += len(p.Payload)
-	if o.corked >= maxBatchFrames || o.corkedBytes >= wire.MaxEager {
+	if o.corked >= maxBatchFrames || o.corkedBytes >= maxBatchBytes {
 		l.ref.CQ().Poll() // a sender that never waits must still see its credit arrive
 	}
 }
