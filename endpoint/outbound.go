@@ -193,6 +193,7 @@ func (e *Endpoint) onATS(h hwio.Header, payload []byte) error {
 	}
 	switch outcome.Status {
 	case wire.Done:
+		e.stall.sealed++
 		o.overrule(nil)
 	case wire.Withdrawn:
 		if o.op.cause == nil {

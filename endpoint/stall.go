@@ -22,7 +22,7 @@ const (
 // stall watches the transfers that wait for the peer.
 type stall struct {
 	stop   func() bool // nil unless a check is due
-	sealed uint64      // parts and gets that have ended
+	sealed uint64      // parts, and either side's gets, that have ended
 	last   progress    // at the previous check
 	checks int         // in a row that found none
 }
@@ -86,7 +86,7 @@ func (e *Endpoint) surveyTransfers() (now progress, unseen int, waiting bool) {
 		}
 	}
 	for id, o := range e.outbound {
-		if o.registrations != nil || o.windows != nil && o.op.cause != nil {
+		if o.registrations != nil || o.windows != nil {
 			unseen += o.op.source.Len()
 		}
 		if o.op.cause != nil {

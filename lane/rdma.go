@@ -57,9 +57,10 @@ func (a *laneActor) Complete(op *hwio.Op, err error) {
 	g.inDevice = false
 	switch {
 	case err != nil && l.rewrite(g, err):
-	case err != nil && op.Kind != hwio.OpRead && (l.journal == nil || g.err() == nil):
+	case err != nil && op.Kind != hwio.OpRead && l.journal == nil:
 		// A device fails its work when the peer is lost, too, and before the lane
 		// hears of that. The failure is the transfer's own only if the peer answers.
+		// With failover it is retried or was cancelled, and must not wait out an outage.
 		g.deviceErr = err
 		l.askFlush(g)
 	case err != nil:

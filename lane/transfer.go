@@ -147,9 +147,8 @@ func (l *lane) pass(g *leg, stage stage) {
 func (l *lane) abort(t *transfer) {
 	for i := range t.legs {
 		// One that the device holds or has failed ends once its outcome is known,
-		// and one in a stage message when it is admitted. With failover no ATP is
-		// the device's, so a failure hides no outcome, and an outage must not delay it.
-		if g := &t.legs[i]; g.lane == l && l.legs.Has(&g.rest) && !g.inDevice && (g.deviceErr == nil || l.journal != nil) {
+		// and one in a stage message when it is admitted.
+		if g := &t.legs[i]; g.lane == l && l.legs.Has(&g.rest) && !g.inDevice && g.deviceErr == nil {
 			l.finish(g, link.ErrAborted)
 		}
 	}

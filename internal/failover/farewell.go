@@ -43,7 +43,7 @@ func (m *Manager) mayReachPeer(s laneState) bool {
 	case s.route != nothing:
 		return true
 	case errors.Is(s.redial.err, connect.ErrNoListener):
-		return !m.farewell.acknowledged && m.ref.Now()-s.since < refusalGrace
+		return !m.farewell.acknowledged && m.ref.Now()-s.redial.refusedSince < refusalGrace
 	}
 	return !errors.Is(s.redial.err, connect.ErrGone)
 }

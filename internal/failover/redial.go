@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/connect"
 )
 
 const (
@@ -27,6 +28,8 @@ type redial struct {
 	tries   int    // since the lane was last up on a connection of its own
 	hung    int    // of those, how many were given up
 	err     error  // of the last
+
+	refusedSince time.Duration // when the port began to refuse, if err says that it does
 }
 
 func (r *redial) patience() time.Duration { return firstPatience << min(r.hung, 4) }
@@ -87,6 +90,9 @@ func (m *Manager) redialled(lane int, attempt uint64, conn hwio.Conn, err error)
 		return
 	}
 	r.stop()
+	if !errors.Is(r.err, connect.ErrNoListener) {
+		r.refusedSince = m.ref.Now()
+	}
 	if r.err = err; err == nil {
 		m.adopt(lane, conn, own)
 		m.after(&r.timer, r.patience(), func() {

@@ -125,27 +125,29 @@ func TestBulkGoesOnFromWhereItBroke(t *testing.T) {
 
 func TestCancelledWriteDoesNotWaitOutTheOutage(t *testing.T) {
 	rig.Need(t, "tcp")
-	a, b, wire := tapped(t, tap.Options{Inner: "tcp", RDMA: true}, tagwire.WithScheme(tagwire.SchemePut))
-	require.NoError(t, b.listener.Close())
-	ctx := rig.Context(t)
-	send := a.SendAsync(ctx, 1, pattern)
-	var broken atomic.Bool
-	wire.SetHook(func(e tap.Event) error {
-		if e.Action == tap.Write {
-			send.Cancel()
-			broken.Store(true)
+	for _, isPut := range []bool{false, true} {
+		a, b, wire := tapped(t, tap.Options{Inner: "tcp", RDMA: true}, tagwire.WithScheme(tagwire.SchemePut))
+		require.NoError(t, b.listener.Close())
+		ctx, data := rig.Context(t), pattern[:256<<10]
+		region, err := b.worker.Register(make([]byte, len(data)), tagwire.ReadWrite)
+		require.NoError(t, err)
+		require.NoError(t, a.Put(ctx, region.Key(), 0, data)) // so that the next has its lease
+
+		doomed, cancel := context.WithCancel(ctx)
+		wire.SetHook(func(e tap.Event) error {
+			if e.Action == tap.Write {
+				cancel()
+			}
+			return doomed.Err()
+		})
+		if isPut {
+			err = a.Put(doomed, region.Key(), 0, data)
+		} else {
+			b.RecvAsync(ctx, tagwire.Exact(1), region.Bytes())
+			err = a.Send(doomed, 1, data)
 		}
-		if broken.Load() {
-			return errBroken
-		}
-		return nil
-	})
-	b.RecvAsync(ctx, tagwire.Exact(1), make([]byte, len(pattern)))
-	select {
-	case <-send.Done():
-		require.ErrorIs(t, tagwire.WaitAll(send), context.Canceled)
-	case <-ctx.Done():
-		t.Fatal("the send waits for the lane")
+		require.ErrorIs(t, err, context.Canceled)
+		require.NoError(t, a.Err())
 	}
 }
 

@@ -161,6 +161,30 @@ func TestADeviceThatNeverFinishesLosesThePeer(t *testing.T) {
 	}
 }
 
+// A cancelled send waits behind the peer's other reads, however many time-outs they take.
+func TestAPeerThatKeepsReadingIsNotLost(t *testing.T) {
+	t.Parallel()
+	const timeout = 500 * time.Millisecond
+	both, data := options{tagwire.WithLanes(1), tagwire.WithScheme(tagwire.SchemeGet)}, payload()[:1000]
+	p := newUnlikePair(t, rdmaFlush, append(both, tagwire.WithPeerTimeout(timeout)), both)
+	hung := make(chan struct{})
+	p.tap.SetHook(func(e tap.Event) error {
+		if e.Action != tap.Read || e.Len > 1 {
+			return nil
+		}
+		close(hung)
+		return tap.ErrHang
+	})
+	p.receiver.RecvAsync(p.ctx, tagwire.Any(), make([]byte, 1))
+	stuck := p.sender.SendAsync(p.ctx, 1, data[:1])
+	<-hung
+	stuck.Cancel()
+	for start := time.Now(); time.Since(start) < 7*timeout; time.Sleep(timeout / 10) {
+		p.transfer(data)
+	}
+	require.ErrorIs(t, tagwire.WaitAll(stuck), tagwire.ErrPeerLost, "once it reads no more")
+}
+
 func TestTheFirstErrorIsTheOneReported(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, rdmaFlush, tagwire.WithScheme(tagwire.SchemePipeline))
