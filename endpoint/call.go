@@ -140,10 +140,9 @@ func (c *callOp) await(ctx context.Context) (Info, []byte, error) {
 	return info, data, err
 }
 
-// recycle follows the call's result. Only after an eager request that nobody cancelled is
-// c out of every lane's sight.
+// recycle follows the call's result. After a cancellation, a lane may still look at the request.
 func (c *callOp) recycle(err error) {
-	if op := &c.request; err == nil && op.rendezvous == nil && op.cause == nil {
+	if op := &c.request; err == nil && op.cause == nil {
 		op.sendState, c.callState = sendState{}, callState{}
 		op.ep.spareCalls.Put(c)
 	}

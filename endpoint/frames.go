@@ -13,9 +13,12 @@ func (a *endpointActor) Frame(h hwio.Header, payload []byte) (more bool) {
 		return true
 	}
 	var err error
-	if h.Kind == wire.KindEager {
+	switch h.Kind {
+	case wire.KindEager:
 		more, err = e.onEager(h, payload)
-	} else {
+	case wire.KindRTS, wire.KindRTR, wire.KindATP, wire.KindATS, wire.KindWithdraw, wire.KindUnshare, wire.KindUnshared:
+		more, err = e.rendezvous.OnFrame(h, payload)
+	default:
 		more, err = true, e.onControl(h, payload)
 	}
 	if err != nil {
@@ -62,8 +65,6 @@ func (e *Endpoint) onEager(h hwio.Header, payload []byte) (more bool, err error)
 
 func (e *Endpoint) onControl(h hwio.Header, payload []byte) error {
 	switch h.Kind {
-	case wire.KindRTS, wire.KindRTR, wire.KindATP, wire.KindATS, wire.KindWithdraw, wire.KindUnshare, wire.KindUnshared:
-		return e.rendezvous.OnFrame(h, payload)
 	case wire.KindCredit, wire.KindWant, wire.KindRaise, wire.KindStarved, wire.KindReturn, wire.KindLower:
 		return e.onFlowControl(h)
 	case wire.KindQuery, wire.KindCancel:

@@ -20,16 +20,18 @@ type host Endpoint
 // endpointOf returns the endpoint that p is a part of.
 func endpointOf(p *match.Peer) *Endpoint { return (*Endpoint)(p.Host.(*host)) }
 
-func (h *host) Wrap(err error) error       { return (*Endpoint)(h).wrap(err) }
-func (h *host) Post(p *lane.Packet)        { (*Endpoint)(h).post(p) }
-func (h *host) Violated(err error)         { (*Endpoint)(h).violated(err) }
-func (h *host) Lose(cause error)           { (*Endpoint)(h).lose(cause) }
-func (h *host) AwaitsAccept() bool         { return (*Endpoint)(h).awaitsAccept() }
-func (h *host) AwaitBudget(share string)   { (*Endpoint)(h).awaitBudget(share) }
-func (h *host) BudgetStalled(share string) { (*Endpoint)(h).noteBudgetStall(share) }
-func (h *host) Readers(n int) []*lane.Lane { return (*Endpoint)(h).readers(n) }
-func (h *host) Aborting() bool             { return h.aborting.Load() }
-func (h *host) AwaitsPeer() (uint64, bool) { return h.remote.AwaitsPeer() }
+func (h *host) Wrap(err error) error { return (*Endpoint)(h).wrap(err) }
+func (h *host) Post(p *lane.Packet)  { (*Endpoint)(h).post(p) }
+
+func (h *host) MayHold(p *lane.Packet) bool { return h.routes.Lanes[0].MayHold(p) }
+func (h *host) Violated(err error)          { (*Endpoint)(h).violated(err) }
+func (h *host) Lose(cause error)            { (*Endpoint)(h).lose(cause) }
+func (h *host) AwaitsAccept() bool          { return (*Endpoint)(h).awaitsAccept() }
+func (h *host) AwaitBudget(share string)    { (*Endpoint)(h).awaitBudget(share) }
+func (h *host) BudgetStalled(share string)  { (*Endpoint)(h).noteBudgetStall(share) }
+func (h *host) Readers(n int) []*lane.Lane  { return (*Endpoint)(h).readers(n) }
+func (h *host) Aborting() bool              { return h.aborting.Load() }
+func (h *host) AwaitsPeer() (uint64, bool)  { return h.remote.AwaitsPeer() }
 
 func (h *host) OnLargeReply(r *rndv.Recv) error { return h.calls.OnLargeReply(r) }
 

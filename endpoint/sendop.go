@@ -222,8 +222,9 @@ func (op *sendOp) Finished(err error) { op.ep.finishSend(op, err) }
 
 // finishSend gives the buffer back and resolves the future.
 func (e *Endpoint) finishSend(op *sendOp, err error) {
-	if op.call != nil {
-		op.call.Sent(op.rendezvous != nil, err)
+	announced := op.rendezvous != nil
+	if op.rendezvous = nil; op.call != nil {
+		op.call.Sent(announced, err)
 		return
 	}
 	if err != nil {

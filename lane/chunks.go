@@ -56,25 +56,31 @@ func (l *Lane) chunkRoom(g *stripe) int {
 func (l *Lane) chunkGone(g *stripe) { l.out.chunked -= len(g.data.Payload) + chunkFraming }
 
 func (l *Lane) queueChunk(g *stripe, limit int) (passed bool) {
+	var flags uint8
+	switch {
+	case g.early:
+		flags, limit = wire.FlagEarly, min(limit, g.Early-g.at)
+	case g.Scheme == proto.Fragments:
+		flags = wire.FlagCounted
+	}
 	chunk := g.chunk(limit)
 	g.data.Frame = hwio.Frame{
-		Header:  hwio.Header{Kind: wire.KindData, A: g.ID.Transfer, Aux: g.ID.Part, B: uint64(g.at - g.Offset)},
+		Header:  hwio.Header{Kind: wire.KindData, Flags: flags, A: g.ID.Transfer, Aux: g.ID.Part, B: uint64(g.at - g.Offset)},
 		Payload: chunk,
-	}
-	if g.Scheme == proto.Fragments {
-		g.data.Header.Flags = wire.FlagCounted
 	}
 	g.at, g.left = g.at+len(chunk), g.left-len(chunk)
 	l.out.chunked += len(chunk) + chunkFraming
 	l.ref.Copied(len(chunk))
 	l.push(&g.data)
 
-	if l.out.turnSent += len(chunk); g.left > 0 && l.out.turnSent < turnBytes {
+	paused := g.early && g.at == g.Early
+	if l.out.turnSent += len(chunk); g.left > 0 && !paused && l.out.turnSent < turnBytes {
 		return false
 	}
 	l.out.turnSent = 0
 	l.sending.Remove(&g.queue)
 	switch {
+	case paused:
 	case g.left > 0:
 		l.sending.Push(&g.queue)
 	case g.Scheme != proto.Fragments:

@@ -82,6 +82,8 @@ func (a *laneActor) Receive(ctx actor.Context) {
 		l.reserve(m.stripe)
 	case Send:
 		l.send(m.stripe)
+	case resume:
+		l.resume(m.stripe)
 	case Flush:
 		l.flush(m.stripe)
 	case ATP:

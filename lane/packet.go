@@ -44,6 +44,9 @@ func (l *Lane) Revoke(p, otherwise *Packet) {
 	}
 }
 
+// MayHold reports whether the lane could still be using p, which was posted and has no Sender.
+func (l *Lane) MayHold(p *Packet) bool { return !l.direct || l.out.queue.Has(&p.Queued) }
+
 // The messages that stand in for calls when the lane and its host have
 // different turns.
 type (

@@ -152,7 +152,11 @@ func (a *laneActor) Release(h hwio.Header, size int, whole bool) {
 
 // enterRecvTarget returns the open receive target that a data frame fits in, or nil.
 func (l *Lane) enterRecvTarget(h hwio.Header, size int) *RecvTarget {
-	recvTarget, err := l.RecvTargets.Enter(PartID{Transfer: h.A, Part: h.Aux}, h.B, size)
+	id := PartID{Transfer: h.A, Part: h.Aux}
+	if h.Flags&wire.FlagEarly != 0 && l.RecvTargets.dropsEarly(id) {
+		return nil
+	}
+	recvTarget, err := l.RecvTargets.Enter(id, h.B, size)
 	if err != nil {
 		l.fail(err)
 	}

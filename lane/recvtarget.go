@@ -24,6 +24,7 @@ type RecvTargets struct {
 	mu     sync.Mutex
 	open   map[PartID]*RecvTarget
 	newest uint64 // of the transfers that have had a receive target
+	missed uint64 // the latest transfer whose early data was dropped
 }
 
 // RecvTarget is the destination of one part.
@@ -32,6 +33,8 @@ type RecvTarget struct {
 	id           PartID
 	memory       *Source // nil for a device's
 	offset, size int
+
+	early bool // early data may land; guarded by the lock of its RecvTargets
 
 	writers sync.RWMutex  // read-locked by each lane while it writes
 	touched atomic.Uint64 // a bit for each slice that a frame has entered; see sliceLen
@@ -66,6 +69,25 @@ func (t *RecvTargets) Open(l *RecvTarget, id PartID, memory *Source, offset, siz
 		t.open = make(map[PartID]*RecvTarget)
 	}
 	t.open[id], t.newest = l, max(t.newest, id.Transfer)
+}
+
+// AdmitEarly lets early data land in l, which is open, unless some has been dropped.
+func (t *RecvTargets) AdmitEarly(l *RecvTarget) (admitted bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	l.early = t.missed != l.id.Transfer
+	return l.early
+}
+
+// dropsEarly reports whether a frame of early data for that part is to be dropped.
+func (t *RecvTargets) dropsEarly(id PartID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if l := t.open[id]; l != nil && l.early {
+		return false
+	}
+	t.missed = id.Transfer
+	return true
 }
 
 // Close waits out any copy in progress. After it, no lane touches the memory.

@@ -3,6 +3,7 @@ package lane
 import (
 	"context"
 	"log/slog"
+	"sync"
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/proto"
@@ -46,8 +47,8 @@ const pipelineDepth = 2
 
 // StartPut starts to send each share of a transfer, under the host's turn.
 func StartPut(spec Transfer) TransferHandle {
-	t, perShare := &transfer{Transfer: spec}, 1
-	if t.Scheme == proto.Pipeline {
+	t, perShare := transfers.Get().(*transfer), 1
+	if t.Transfer = spec; t.Scheme == proto.Pipeline {
 		perShare = pipelineDepth
 	}
 	if t.Copier != nil && t.needsCopier() {
@@ -65,6 +66,37 @@ func StartPut(spec Transfer) TransferHandle {
 		}
 	}
 	return t
+}
+
+// transfers spares a stream of large messages the garbage collections that would stall it.
+var transfers = sync.Pool{New: func() any { return new(transfer) }}
+
+// RecyclePut ends the use of a put whose owner has heard of its end. Only one that ran
+// to its end on the host's turn is sure to be out of every lane's sight.
+func RecyclePut(put TransferHandle) {
+	if t := put.(*transfer); t.err() == nil && len(t.stripes) == 1 && t.stripes[0].lane.direct && t.copyLane == nil {
+		*t = transfer{}
+		transfers.Put(t)
+	}
+}
+
+// resume is the message that lets an early put go on.
+type resume struct{ stripe *stripe }
+
+// ResumePut lets a put go on past its early bytes, under the host's turn.
+func ResumePut(put TransferHandle) {
+	g := &put.(*transfer).stripes[0]
+	g.lane.ref.Tell(resume{g})
+}
+
+func (l *Lane) resume(g *stripe) {
+	if !l.stripes.Has(&g.rest) { // it has ended
+		return
+	}
+	g.early = false
+	if l.trace("Send", g); !l.sending.Has(&g.queue) {
+		l.sendFrames(g)
+	}
 }
 
 // takeUp makes the next n bytes the piece in hand.
@@ -104,14 +136,22 @@ func (l *Lane) copy(g *stripe) {
 }
 
 func (l *Lane) send(g *stripe) {
-	if !l.enterStage(g, "Send") {
+	stage := "Send"
+	if g.early {
+		stage = "Early" // its Send is logged if it is resumed
+	}
+	if !l.enterStage(g, stage) {
 		return
 	}
 	if g.oneSided = l.write(g); !g.oneSided {
-		l.sending.Push(&g.queue)
-		l.queueChunks()
-		l.deferTransmit()
+		l.sendFrames(g)
 	}
+}
+
+func (l *Lane) sendFrames(g *stripe) {
+	l.sending.Push(&g.queue)
+	l.queueChunks()
+	l.deferTransmit()
 }
 
 // sent goes on from Send, once nothing that follows on this lane can overtake
@@ -209,7 +249,10 @@ func (l *Lane) trace(stage string, g *stripe) {
 		return
 	}
 	bytes := g.left
-	if stage == "Flush" || stage == "ATP" {
+	switch {
+	case g.early:
+		bytes = g.Early
+	case stage == "Flush" || stage == "ATP" || g.Early > 0:
 		bytes = g.carried
 	}
 	l.Logger.Debug("stage", "stage", stage, "transfer", g.ID.Transfer, "part", g.ID.Part,

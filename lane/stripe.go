@@ -42,6 +42,7 @@ type stripe struct {
 	staged    []byte            // the filled part of bounce
 	hasSlot   bool              // counts in lane.staged
 	bounceReg hwio.Registration // of bounce
+	early     bool              // its put has yet to be resumed
 	oneSided  bool              // written by the device, not sent in frames
 
 	data, control Packet
@@ -88,7 +89,7 @@ func (t *transfer) makeStripes(perShare int) {
 		for i := 0; i == 0 || i < perShare && i*proto.FragmentSize < s.Len; i++ {
 			t.stripes = append(t.stripes, stripe{
 				transfer: t, lane: t.Lanes[s.Lane],
-				next: s.Offset + i*proto.FragmentSize, end: s.Offset + s.Len, stride: perShare * proto.FragmentSize,
+				next: s.Offset + i*proto.FragmentSize, end: s.Offset + s.Len, stride: perShare * proto.FragmentSize, early: t.Early > 0,
 			})
 		}
 	}

@@ -31,6 +31,9 @@ type Transfer struct {
 	// Step, if not 0, bounds what a lane of a put writes one-sidedly before it
 	// flushes. That is the most that it sends again if its device fails.
 	Step int
+	// Early, if not 0, is how much a put sends before [ResumePut], marked as early data. The
+	// put has one share, which is longer than that, and goes in frames without staging.
+	Early int
 	// Fenced ends each stripe with its own ATP, with no flush.
 	Fenced bool
 	// Unannounced makes it RDMA alone, of which the peer is not told: there is no

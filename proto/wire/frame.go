@@ -90,6 +90,9 @@ const (
 	FlagMapped
 	// FlagDevice, beside FlagLoan, says that the payload is in a device's buffer.
 	FlagDevice
+	// FlagEarly, on data, says that it was sent before the RTR. On an RTR, it says that
+	// all such data lands.
+	FlagEarly
 )
 
 // Space is a separate order of messages, with its own matching and credit, so

@@ -21,6 +21,7 @@ type RTR struct {
 	Part        uint32
 	Offset, Len int
 	Confirm     bool // the receiver may yet fail, and will send an ATS
+	Early       bool // it has dropped none of the part's early data, and will drop none
 	Keys        Keys // for writing the part in place
 }
 
@@ -30,6 +31,9 @@ func (r *RTR) Frame(buf []byte) hwio.Frame {
 	if r.Confirm {
 		h.Flags = FlagConfirm
 	}
+	if r.Early {
+		h.Flags |= FlagEarly
+	}
 	buf = binary.LittleEndian.AppendUint64(buf, uint64(r.Offset))
 	buf = binary.LittleEndian.AppendUint64(buf, uint64(r.Len))
 	return hwio.Frame{Header: h, Payload: r.Keys.appendTo(buf)}
@@ -37,7 +41,7 @@ func (r *RTR) Frame(buf []byte) hwio.Frame {
 
 // ParseRTR decodes an RTR. The result does not point into payload.
 func ParseRTR(h hwio.Header, payload []byte) (r RTR, err error) {
-	r = RTR{Transfer: h.A, Part: h.Aux, Confirm: h.Flags&FlagConfirm != 0}
+	r = RTR{Transfer: h.A, Part: h.Aux, Confirm: h.Flags&FlagConfirm != 0, Early: h.Flags&FlagEarly != 0}
 	if r.Offset, payload, err = cutSize(payload); err != nil {
 		return RTR{}, err
 	}

@@ -32,6 +32,8 @@ type Host interface {
 	Wrap(err error) error
 	// Post queues a packet on the lane that keeps order.
 	Post(p *lane.Packet)
+	// MayHold reports whether that lane could still be using p.
+	MayHold(p *lane.Packet) bool
 	// Readers returns up to n lanes for copying a loan.
 	Readers(n int) []*lane.Lane
 	// Unannounced frees a send's place under the peer's limit on announcements.
@@ -78,6 +80,7 @@ type Engine struct {
 	lastSend, lastRecv uint64 // the ids of the latest RTS each way
 	bounces            int    // staging buffers held for incoming parts
 	ended              error  // what transfers fail with, once the endpoint has ended
+	early              earlyPuts
 	stall              stallWatch
 	paces              paceWatch
 	shared             *sharedBuffers // nil until it is needed
@@ -108,22 +111,28 @@ func (e *Engine) OnMessage(message Message) {
 }
 
 // OnFrame handles an RTS, RTR, ATP, ATS, withdrawal or unsharing. Its error is a violation.
-func (e *Engine) OnFrame(h hwio.Header, payload []byte) error {
+// It reports whether the poll should go on: not if early data may come next, whose receive
+// needs a moment to be posted or started.
+func (e *Engine) OnFrame(h hwio.Header, payload []byte) (more bool, err error) {
 	switch h.Kind {
 	case wire.KindRTS:
-		return e.onRTS(h, payload)
-	case wire.KindRTR:
-		return e.onRTR(h, payload)
+		err = e.onRTS(h, payload)
+		r := e.recvs[e.lastRecv]
+		return r == nil || !worthEarly(r.Size) || !r.IsMatched(), err
 	case wire.KindATP:
-		return e.onATP(h)
+		return !worthEarly(int(h.B)), e.onATP(h)
+	case wire.KindRTR:
+		err = e.onRTR(h, payload)
 	case wire.KindATS:
-		return e.onATS(h, payload)
+		err = e.onATS(h, payload)
 	case wire.KindUnshare:
-		return e.sharing().imports.OnUnshare(h.A)
+		err = e.sharing().imports.OnUnshare(h.A)
 	case wire.KindUnshared:
-		return e.sharing().exports.OnUnshared(h.A)
+		err = e.sharing().exports.OnUnshared(h.A)
+	default:
+		err = e.onWithdraw(h, payload)
 	}
-	return e.onWithdraw(h, payload)
+	return true, err
 }
 
 // Receiving reports whether a message of the peer's is announced and not over.

@@ -2,6 +2,7 @@ package rndv
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/lane"
@@ -32,6 +33,8 @@ type part struct {
 	rtr      lane.Packet
 	rtrBytes [16]byte
 }
+
+var spareParts = sync.Pool{New: func() any { return new(part) }}
 
 // askForNothing consumes a message without its payload. The sender must still
 // commit, or it could report as cancelled a message that was received.
@@ -71,7 +74,8 @@ func (r *Recv) askForParts() {
 // ask sends the RTR for the next n bytes, which land in b if it is not nil.
 func (r *Recv) ask(n int, b *bounceBuffer) {
 	e, ps := r.engine, &r.parts
-	p := &part{number: ps.next, offset: ps.asked, len: n, bounce: b}
+	p := spareParts.Get().(*part)
+	*p = part{number: ps.next, offset: ps.asked, len: n, bounce: b}
 	ps.open, ps.next, ps.asked = append(ps.open, p), ps.next+1, ps.asked+n
 
 	memory, offset := r.target, p.offset
@@ -88,6 +92,9 @@ func (r *Recv) ask(n int, b *bounceBuffer) {
 			clear(window.Bytes) // the peer can read it, or leave it unwritten, and it has held others' data
 		}
 		p.windows, rtr.Keys = e.Routes.Expose(&window, hwio.ReadWrite)
+	}
+	if p.number == 0 && n == r.Size && worthEarly(n) && !rtr.Confirm && rtr.Keys == nil {
+		rtr.Early = e.Lanes.RecvTargets.AdmitEarly(&p.recvTarget)
 	}
 	p.keyed, ps.staged = p.windows != nil, rtr.Confirm
 	p.rtr.Frame = rtr.Frame(p.rtrBytes[:0])
@@ -133,6 +140,10 @@ func (e *Engine) onATP(h hwio.Header) error {
 		return nil
 	}
 	r.copyPart(p, spilled)
+	if !e.Host.MayHold(&p.rtr) {
+		*p = part{}
+		spareParts.Put(p)
+	}
 	r.advance()
 	return nil
 }

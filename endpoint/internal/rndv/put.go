@@ -18,9 +18,9 @@ const maxActiveParts = wire.MaxParts * (wire.MaxLanes + 1)
 // activePut is a part in the lanes' hands.
 type activePut struct {
 	lane.TransferHandle
-	part    uint32
-	keyed   bool // its RTR had keys
-	rewound bool // the receiver has started again since
+	part  uint32
+	keyed bool // its RTR had keys
+	void  bool // the receiver has started again since, or dropped its early data
 }
 
 func (e *Engine) onRTR(h hwio.Header, payload []byte) error {
@@ -46,17 +46,20 @@ func (e *Engine) onRTR(h hwio.Header, payload []byte) error {
 	}
 	s.asked += rtr.Len
 	s.allAsked, s.confirm = s.asked == size || rtr.Len == 0, rtr.Confirm
-	s.startPut(&rtr)
+	if !s.resumeEarly(&rtr) {
+		s.startPut(&rtr, 0)
+	}
 	s.unannounce()
 	return nil
 }
 
-func (s *Send) startPut(rtr *wire.RTR) {
+// startPut puts a part, or only that many early bytes of it for now.
+func (s *Send) startPut(rtr *wire.RTR, early int) {
 	e := s.engine
 	t := lane.Transfer{
 		ID: lane.PartID{Transfer: s.id, Part: rtr.Part}, Scheme: s.put,
 		Source: s.source, Offset: rtr.Offset, Keys: rtr.Keys, Lanes: e.Routes.Carriers(), Copier: e.Copier, Owner: s,
-		Shares: proto.PlanPut(nil, rtr.Offset, rtr.Len, e.Routes.Caps), Step: e.rdmaStep(),
+		Shares: proto.PlanPut(nil, rtr.Offset, rtr.Len, e.Routes.Caps), Step: e.rdmaStep(), Early: early,
 	}
 	oneSided := e.Routes.RDMA != nil && len(rtr.Keys) == len(t.Lanes) && t.Scheme != proto.Fragments
 	if t.Scheme == proto.Put && oneSided && s.register() {
@@ -90,7 +93,8 @@ func (s *Send) Transferred(t lane.TransferHandle, err error) {
 	e := s.engine
 	i := slices.IndexFunc(s.active, func(a activePut) bool { return a.TransferHandle == t })
 	put := s.active[i]
-	if s.active = slices.Delete(s.active, i, i+1); put.rewound {
+	s.active = slices.Delete(s.active, i, i+1)
+	if lane.RecyclePut(t); put.void {
 		s.finishIfDone()
 		return
 	}
@@ -117,8 +121,13 @@ func (s *Send) rewind() {
 		return
 	}
 	s.asked, s.allAsked, s.confirm, s.incomplete, s.unwritten = 0, false, false, false, nil
+	s.dropPuts()
+}
+
+// dropPuts aborts the puts that are under way, and makes their results void.
+func (s *Send) dropPuts() {
 	for i := range s.active {
-		s.active[i].rewound = true
+		s.active[i].void = true
 		s.active[i].Abort()
 	}
 }

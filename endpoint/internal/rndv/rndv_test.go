@@ -41,6 +41,7 @@ func (h *harness) Finished(err error)                        { h.finished = appe
 func (*harness) Readers(int) []*lane.Lane                    { return nil }
 func (*harness) RefusalError(wire.Space, wire.Outcome) error { return errRefused }
 func (*harness) OnLargeReply(*Recv) error                    { return nil }
+func (*harness) MayHold(*lane.Packet) bool                   { return false }
 func (*harness) Aborting() bool                              { return false }
 func (*harness) BudgetStalled(string)                        {}
 func (*harness) AwaitsPeer() (uint64, bool)                  { return 0, false }
@@ -81,7 +82,10 @@ func random(n int) []byte {
 	return data
 }
 
-func (h *harness) feed(f hwio.Frame) error { return h.engine.OnFrame(f.Header, f.Payload) }
+func (h *harness) feed(f hwio.Frame) error {
+	_, err := h.engine.OnFrame(f.Header, f.Payload)
+	return err
+}
 
 // announce posts a receive into buf, and announces a message of that size to it.
 func (h *harness) announce(size int, buf []byte) *matchtest.Recv {

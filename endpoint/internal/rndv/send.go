@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/tagwire/tagwire/endpoint/internal/route"
@@ -28,6 +29,7 @@ type Send struct {
 	id     uint64
 	scheme proto.Scheme // Get until an RTR comes
 	put    proto.Scheme // how to answer an RTR
+	plain  bool         // see allowsEarly
 	weight int          // under the peer's limit, until the peer has matched
 
 	rts      lane.Packet
@@ -52,21 +54,26 @@ type Send struct {
 	withdrawn  wire.Status // what to tell the peer, if not Done
 }
 
+// spareSends has the sends of plain puts that succeeded, since nothing refers to those.
+var spareSends = sync.Pool{New: func() any { return new(Send) }}
+
 // SendOwner is the operation that a [Send] is for.
 type SendOwner interface {
-	// Finished runs once, when nothing uses the payload any longer.
+	// Finished runs once, when nothing uses the payload any longer. The owner must forget
+	// the Send, which may be used again.
 	Finished(err error)
 }
 
 // Announce starts the rendezvous of a message, of which rts has the space, tag and meta.
 // It borrows source until owner hears of the end.
-func (e *Engine) Announce(owner SendOwner, rts wire.RTS, source *lane.Source, sync bool) *Send {
+func (e *Engine) Announce(owner SendOwner, rts wire.RTS, source *lane.Source, synchronous bool) *Send {
 	e.lastSend++
 	rts.Transfer, rts.Size = e.lastSend, source.Len()
-	row := e.Routes.Table(route.SortOf(source, sync)).Lookup(rts.Size)
-	s := &Send{
+	row := e.Routes.Table(route.SortOf(source, synchronous)).Lookup(rts.Size)
+	s := spareSends.Get().(*Send)
+	*s = Send{
 		engine: e, owner: owner, source: source, space: rts.Space, id: rts.Transfer,
-		scheme: proto.Get, put: row.Fallback, weight: wire.Weight(len(rts.Meta)),
+		scheme: proto.Get, put: row.Fallback, plain: e.allowsEarly(source, row.Scheme), weight: wire.Weight(len(rts.Meta)),
 	}
 	if row.Scheme == proto.Get && rts.Size > 0 {
 		s.offer(&rts)
@@ -78,6 +85,9 @@ func (e *Engine) Announce(owner SendOwner, rts wire.RTS, source *lane.Source, sy
 	s.rts.Frame = rts.Frame(s.rtsBytes[:0])
 	e.trace("RTS", s.id, rts.Size)
 	e.Host.Post(&s.rts)
+	if e.sends[s.id-1] == nil {
+		e.putEarly(s)
+	}
 	return s
 }
 
@@ -228,6 +238,11 @@ func (s *Send) finishIfDone() {
 	}
 	e.Routes.Deregister(s.registrations)
 	delete(e.sends, s.id)
+	s.passEarlyOn()
 	s.owner.Finished(s.result)
 	s.unannounce()
+	if s.plain && s.result == nil && s.cancelled == nil && !e.Host.MayHold(&s.rts) {
+		*s = Send{}
+		spareSends.Put(s)
+	}
 }

@@ -148,10 +148,12 @@ func (s story) atpsFollowTheirData(t *testing.T) {
 	}
 	atps, parts := s.sender.named("ATP"), s.receiver.named("RTR")
 	byLeg, byPart := make(map[leg]int), make(map[uint32]int)
+	dropsEarly := s.arrivals(wire.KindRTR)[0].Header.Flags&wire.FlagEarly == 0
 	for _, e := range s.events {
 		part := e.Header.Aux
 		switch {
 		case e.Action != faulty.Arrive:
+		case e.Header.Kind == wire.KindData && e.Header.Flags&wire.FlagEarly != 0 && dropsEarly:
 		case e.Header.Kind == wire.KindData:
 			byLeg[leg{part, e.Lane}] += e.Len
 			byPart[part] += e.Len

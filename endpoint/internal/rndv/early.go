@@ -1,0 +1,83 @@
+package rndv
+
+import (
+	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/proto"
+	"github.com/tagwire/tagwire/proto/wire"
+)
+
+// Between two large messages, the connection would stand idle for the round trip of an RTR.
+// So the sender starts to put the next one early, and pauses after its first bytes:
+//
+//   - If its receive was waiting, they land. The RTR says so, and the put goes on.
+//   - If not, the receiver drops them, and the RTR starts a new put.
+//
+// The receiver never keeps early data, and the put cannot commit before the RTR.
+const (
+	// These outlast that round trip. On a socket it takes system calls.
+	earlyBytes       = 64 << 10
+	earlySocketBytes = 128 << 10
+	// After early data was dropped, some sends go without. Their number doubles while
+	// that goes on, up to maxEarlyPause.
+	maxEarlyPause = 64
+)
+
+// earlyPuts is the sender's state. The receiver has none but its lanes'.
+type earlyPuts struct {
+	send        *Send // whose early put awaits its RTR; at most one does
+	skip, pause int   // see maxEarlyPause
+}
+
+// worthEarly reports whether a message is large enough for early data.
+func worthEarly(size int) bool { return size > wire.MaxEager }
+
+// putEarly starts the put of s, which may be nil, if it is unmatched and the put would be a plain
+// one: of host memory, in frames, on one lane.
+func (e *Engine) putEarly(s *Send) {
+	if s == nil || !s.plain || s.Matched() || s.ending || e.early.send != nil || e.ended != nil || e.Host.Aborting() {
+		return
+	}
+	if e.early.skip > 0 {
+		e.early.skip--
+		return
+	}
+	size, early := s.source.Len(), earlyBytes
+	if e.Routes.Caps[0].Syscalls {
+		early = earlySocketBytes
+	}
+	e.early.send = s
+	s.startPut(&wire.RTR{Len: size}, min(early, size-1))
+}
+
+// allowsEarly reports whether a put of source by that scheme may start early.
+func (e *Engine) allowsEarly(source *lane.Source, scheme proto.Scheme) bool {
+	return scheme == proto.Put && worthEarly(source.Len()) && source.OnHost() && e.Config.Scheme == proto.Auto &&
+		len(e.Routes.Carriers()) == 1 && e.Routes.RDMA == nil && e.FailoverWindow == 0
+}
+
+// resumeEarly deals with the early put of s, if it has one, and reports whether that answers rtr.
+func (s *Send) resumeEarly(rtr *wire.RTR) bool {
+	early := &s.engine.early
+	if early.send != s {
+		return false
+	}
+	early.send = nil
+	if rtr.Early && rtr.Part == 0 && rtr.Len == s.source.Len() && len(s.active) > 0 {
+		early.pause /= 2
+		lane.ResumePut(s.active[0].TransferHandle)
+		return true
+	}
+	early.pause = min(2*early.pause+1, maxEarlyPause)
+	early.skip = early.pause
+	s.dropPuts()
+	return false
+}
+
+// passEarlyOn follows the end of s. The send after it is likely to be asked for next.
+func (s *Send) passEarlyOn() {
+	e := s.engine
+	if e.early.send == s {
+		e.early.send = nil
+	}
+	e.putEarly(e.sends[s.id+1])
+}
