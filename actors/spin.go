@@ -47,9 +47,7 @@ func (g *Group) pollUntil(signals []*signal) spinResult {
 		if firstResolved(signals) >= 0 {
 			g.pacer.won()
 			g.extendStreak(1)
-			if g.pacer.yielded != g.sharesCore.Load() {
-				g.sharesCore.Store(g.pacer.yielded)
-			}
+			g.noteSharedCore(g.pacer.yielded)
 			return spinWon
 		}
 		switch {
@@ -68,25 +66,11 @@ func (g *Group) pollUntil(signals []*signal) spinResult {
 	return spinSpent
 }
 
-// standInCredit is what a successful StandIn adds to the streak. Each stands for a
-// batch of results.
-const standInCredit = 8
-
-// StandIn polls for a subscriber that can do so itself, until it is satisfied or a
-// glance has passed. While that succeeds the channel poller stays off.
-func (g *Group) StandIn(satisfied func() bool) {
-	for start := monotonic(); monotonic()-start < glance; {
-		if g.Poll(); satisfied() {
-			g.StoodIn()
-			return
-		}
+func (g *Group) noteSharedCore(shared bool) {
+	if shared != g.sharesCore.Load() {
+		g.sharesCore.Store(shared)
 	}
-	g.leaveToDriver(false)
-	g.recallChannelPoller()
 }
-
-// StoodIn is a successful StandIn, for a subscriber that has had its batch without a poll.
-func (g *Group) StoodIn() { g.extendStreak(standInCredit) }
 
 // othersReady reports whether spinning would hold up a goroutine that has been
 // woken. It yields to those that channels have woken, which cannot be counted.

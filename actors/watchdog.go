@@ -17,9 +17,10 @@ const (
 type watchdog struct {
 	timer   *time.Timer // nil on a fake clock
 	on      atomic.Bool
-	nap     atomic.Int64 // a time.Duration
-	polled  atomic.Bool  // by a caller, since the last check
-	hurried atomic.Bool  // for good
+	nap     atomic.Int64  // a time.Duration
+	polled  atomic.Bool   // by a caller, since the last check
+	hurried atomic.Bool   // for good
+	rescues atomic.Uint32 // see Group.Rescues
 }
 
 func (w *watchdog) init(check func()) {
@@ -69,6 +70,7 @@ func (cq *CQ) checkCallers() {
 	case w.polled.Swap(false):
 		w.start()
 	case !leading:
+		w.rescues.Add(1)
 		cq.summon()
 	}
 }

@@ -60,7 +60,8 @@ type Endpoint struct {
 	streamsOnly  streamsOnly
 	listener     atomic.Pointer[ListenerState] // nil if this side dialled
 	peerAccepted atomic.Bool
-	abortError   atomic.Pointer[error] // of this side's first abort
+	exchange     atomic.Pointer[inboxSink] // that waits to hear of the next send, if any does
+	abortError   atomic.Pointer[error]     // of this side's first abort
 
 	pending    atomic.Int32  // sends that have not resolved
 	aborting   atomic.Bool   // an abort is on its way, so no goodbye may leave

@@ -99,6 +99,7 @@ type ring struct {
 	input   []hwio.Frame
 	inPlace int    // messages that were taken so
 	granted uint64 // credit for tagged messages
+	answers int    // messages that it sends for each that it gets
 }
 
 // connect adds a peer, which has yet to be accepted.
@@ -154,6 +155,8 @@ func (c *ringConn) Post(frames []hwio.Frame) (int, error) {
 	for _, f := range frames {
 		if f.Header.Kind == wire.KindCredit && wire.Space(f.Header.Code) == wire.Tags {
 			c.granted = f.Header.A
+		} else if f.Header.Kind == wire.KindEager {
+			(*ring)(c).send(f.Header.A, c.answers)
 		}
 	}
 	return len(frames), nil

@@ -53,6 +53,7 @@ type inboxSink struct {
 	before    [inboxDepth]int // bytes, as each of the latest was pushed
 	refilling bool
 	selfFed   bool // the reader has lived on topUp, and not had to wait
+	exchange  exchange
 }
 
 // InboxOption is an option of Inbox and Messages.
@@ -139,6 +140,9 @@ func (s *inboxSink) HasRoom() bool {
 func (s *inboxSink) Push(tag uint64, from *match.Peer, b *match.Buffer) {
 	var m Message
 	m.set(tag, from, b)
+	if !s.selfFed || s.exchange.open {
+		m.exchanged = s.beginExchange(from)
+	}
 	s.push(&m)
 }
 
@@ -149,7 +153,7 @@ func (s *inboxSink) PushEnd(p *match.Peer, err error) {
 func (s *inboxSink) push(m *Message) {
 	s.before[s.pushed%inboxDepth] = s.bytes
 	s.pushed, s.bytes = s.pushed+1, s.bytes+len(m.Data)
-	if s.selfFed || len(s.ch) >= streamDepth {
+	if m.exchanged || s.selfFed || len(s.ch) >= streamDepth {
 		m.inbox = s
 	}
 	s.ch <- *m

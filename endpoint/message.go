@@ -14,7 +14,8 @@ type Message struct {
 
 	owner      *match.Buffer
 	generation uint32
-	inbox      *inboxSink // if it came in a stream, on a channel
+	exchanged  bool       // it began an exchange
+	inbox      *inboxSink // if it did, or came in a stream on a channel
 }
 
 // newMessage hands a whole message to the program.
@@ -32,7 +33,11 @@ func (m *Message) set(tag uint64, from *match.Peer, b *match.Buffer) {
 // not be used. Forgetting it costs only speed. Releasing twice, or through a
 // copy, is harmless.
 func (m Message) Release() {
-	if m.owner != nil && m.owner.Release(m.generation) && m.inbox != nil && len(m.inbox.ch) == 0 {
+	switch {
+	case m.owner == nil || !m.owner.Release(m.generation) || m.inbox == nil:
+	case m.exchanged:
+		m.inbox.step(stepReleased)
+	case len(m.inbox.ch) == 0:
 		m.inbox.topUp()
 	}
 }

@@ -28,7 +28,9 @@ func (e *Endpoint) Send(ctx context.Context, tag uint64, data []byte) error {
 func (e *Endpoint) send(ctx context.Context, space wire.Space, kind uint8, code uint16, a uint64, data []byte) error {
 	entered := e.cq.Enter()
 	if entered && e.trySend(&e.queues[space], kind, code, a, data, false) {
-		e.cq.Leave()
+		if e.cq.Leave(); space == wire.Tags {
+			e.noteSent()
+		}
 		return nil
 	}
 	op := e.sliceOp(a, data)
@@ -52,6 +54,7 @@ func (e *Endpoint) SendAsync(ctx context.Context, tag uint64, data []byte) actor
 	entered := e.cq.Enter()
 	if entered && e.trySend(&e.queues[wire.Tags], wire.KindEager, uint16(wire.Tags), tag, data, true) {
 		e.cq.Leave()
+		e.noteSent()
 		return actors.Succeeded(Info{tag, len(data), e})
 	}
 	return e.submitAsync(ctx, e.sliceOp(tag, data), entered)

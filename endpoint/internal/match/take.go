@@ -51,12 +51,15 @@ func (r *inPlace) skip(size int) (credit int) {
 	return credit
 }
 
-// ReadInPlace lets receives read l, which can peek. Like the next two methods, it belongs
-// to the turn.
+// ReadInPlace lets receives read l, which can peek. Like StopReadingInPlace and
+// TakenInPlace, it belongs to the turn.
 func (p *Peer) ReadInPlace(l *lane.Lane) {
 	p.inPlace.cq, p.inPlace.lane = p.Ref.CQ(), l
 	p.inPlace.usable.Store(true)
 }
+
+// ReadsInPlace reports, to any goroutine, whether receives can.
+func (p *Peer) ReadsInPlace() bool { return p.inPlace.usable.Load() }
 
 // StopReadingInPlace leaves every further message to Deliver.
 func (p *Peer) StopReadingInPlace() { p.inPlace.stopped = true }

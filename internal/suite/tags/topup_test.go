@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/testutil"
@@ -169,5 +170,31 @@ func TestAStaleReleaseFreesNoLaterMessageOfAStream(t *testing.T) {
 			checkMessage(t, m, m.Tag, 8)
 			require.Len(t, m.Frames(), 1)
 		}
+	})
+}
+
+// A reader that answers each message polls for the next, and the channel poller stays off.
+func TestAnInboxGoesOnWhenItsReaderStopsAnswering(t *testing.T) {
+	const rounds, exchanges = 20, 200
+	each(t, func(t *testing.T, s testutil.Setup) {
+		l := newLink(t, s)
+		in := l.Inbox(l.ctx, tagwire.Any())
+		var peer errgroup.Group
+		peer.Go(func() (err error) {
+			for tag := uint64(0); tag < rounds*exchanges && err == nil; tag++ {
+				if err = l.to.Send(l.ctx, tag, body(tag, small)); err == nil && tag%exchanges != exchanges-1 {
+					_, err = l.to.Recv(l.ctx, tagwire.Exact(tag), nil)
+				}
+			}
+			return err
+		})
+		for tag := range uint64(rounds * exchanges) {
+			m := <-in.C
+			checkMessage(t, m, tag, small)
+			if m.Release(); tag%exchanges != exchanges-1 {
+				require.NoError(t, l.from.Send(l.ctx, tag, nil))
+			}
+		}
+		require.NoError(t, peer.Wait())
 	})
 }
