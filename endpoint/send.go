@@ -138,19 +138,21 @@ func (e *Endpoint) gatherOp(tag uint64, pieces [][]byte) *sendOp {
 		op.source.Gather(e.memory, pieces)
 		return op
 	}
-	op.packed = scratch.Get(size)
-	packed := op.packed.Bytes[:0]
-	for _, piece := range pieces {
-		packed = append(packed, piece...)
-	}
-	e.memory.HoldInto(&op.source.BufferRef, packed)
+	op.packed = scratch.Join(pieces, size)
+	e.memory.HoldInto(&op.source.BufferRef, op.packed.Bytes)
 	return op
 }
 
 // checkPieces returns the size of the pieces of an operation, which must be host memory.
 func checkPieces(memory *memh.Table, pieces [][]byte, operation string) (size int, err error) {
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	if memory.AllHost() {
+		return size, nil
+	}
 	for i, piece := range pieces {
-		if size += len(piece); memory.IsHost(piece) {
+		if memory.IsHost(piece) {
 			continue
 		}
 		hold := memory.Hold(piece)

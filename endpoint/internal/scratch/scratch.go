@@ -30,6 +30,22 @@ func Clone(data []byte) *Buffer {
 	return b
 }
 
+// Join returns a buffer with a copy of the pieces, which have size bytes in all.
+func Join(pieces [][]byte, size int) *Buffer {
+	type word = [8]byte
+	b := Get(size)
+	rest := b.Bytes
+	for _, piece := range pieces {
+		if n := len(piece); n >= 8 && n <= 16 { // a call of memmove would take longer than the copy
+			*(*word)(rest), *(*word)(rest[n-8:]) = word(piece), word(piece[n-8:])
+		} else {
+			copy(rest, piece)
+		}
+		rest = rest[len(piece):]
+	}
+	return b
+}
+
 // Free gives b back. It does nothing for nil.
 func (b *Buffer) Free() {
 	if b != nil && cap(b.Bytes) <= maxPooled {
