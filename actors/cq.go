@@ -3,6 +3,7 @@ package actors
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tagwire/tagwire/internal/completion"
 )
@@ -22,14 +23,17 @@ type CQ struct {
 	private atomic.Bool // only the progress goroutine may take the turn
 
 	// The holder of the turn owns these.
-	hw       *completion.CQ
-	running  *Ref       // the actor to blame for a panic
-	batch    []envelope // being delivered
-	next     int        // index in batch
-	flushers []flusher
-	copied   int  // bytes; see yieldAfterBytes
-	asleep   bool // a driver has armed hw and is waiting on it
-	closed   bool // hw is gone; callers run what messages remain
+	hw          *completion.CQ
+	running     *Ref       // the actor to blame for a panic
+	batch       []envelope // being delivered
+	next        int        // index in batch
+	flushers    []flusher
+	copied      int           // bytes; see yieldAfterBytes
+	awakeUntil  time.Duration // or 0; see staysAwake
+	wakesSeen   uint32        // see occupySpareIfDue
+	wakesSeenAt time.Duration
+	asleep      bool // a driver has armed hw and is waiting on it
+	closed      bool // hw is gone; callers run what messages remain
 
 	mail struct {
 		sync.Mutex
@@ -153,6 +157,25 @@ func (cq *CQ) poll() (worked bool) {
 	defer cq.supervise()
 	worked = true // stands if a source panics
 	return cq.hw.Poll()
+}
+
+// holdWakes comes before a poll, which may be a long one if several goroutines wait.
+func (cq *CQ) holdWakes() (held bool) { return cq.pollers.demand.Load() > 1 && cq.group.relay.hold() }
+
+// leaveAfterPoll is Leave. It then wakes whoever was held, and yields the thread after
+// yieldAfterBytes.
+func (cq *CQ) leaveAfterPoll(held bool) {
+	yields := cq.copied >= yieldAfterBytes
+	if yields {
+		cq.copied = 0
+	}
+	cq.occupySpareIfDue()
+	if cq.Leave(); held {
+		cq.group.relay.pass()
+	}
+	if yields {
+		threadYields.offer()
+	}
 }
 
 // Step takes the turn of a CQ on a fake clock, and runs it once. It reports

@@ -28,12 +28,13 @@ type pollerState struct {
 	alarm                           alarm // guarded by driving
 	stopping                        atomic.Bool
 
-	demand  atomic.Int32 // parked goroutines and channels that await results
-	ready   atomic.Int32 // goroutines that have been woken, and have yet to run
-	several atomic.Bool  // more than one was ready, since the channel poller last started
-	woke    atomic.Bool  // a channel was fed since the poller last yielded
-	streak  atomic.Int32 // see streakLimit
-	spent   atomic.Bool  // the last goroutine to park had already spun in vain
+	demand  atomic.Int32  // parked goroutines and channels that await results
+	ready   atomic.Int32  // goroutines that have been woken, and have yet to run
+	several atomic.Bool   // more than one was ready, since the channel poller last started
+	woke    atomic.Bool   // a channel was fed since the poller last yielded
+	wakes   atomic.Uint32 // of goroutines; see occupySpare
+	streak  atomic.Int32  // see streakLimit
+	spent   atomic.Bool   // the last goroutine to park had already spun in vain
 }
 
 type driver struct {
@@ -148,15 +149,19 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 	me.pacer.begin()
 	// Arming is a look too, so a driver that follows a vain spin need not poll first.
 	for poll := spin; !d.stopping.Load(); poll = true {
-		worked, sleep := false, false
+		worked, sleep, stays := false, false, false
 		// A caller that is spinning does the polling, and needs no rival.
 		if !cq.group.spinning.Load() && cq.tryTurn() {
 			cq.asleep = false
+			held := cq.holdWakes()
 			worked = cq.mail.pending.Load()
 			worked = poll && cq.poll() || worked
-			sleep = !worked && !spin && needed() && cq.arm()
+			if !worked && !spin && needed() {
+				stays = cq.staysAwake(me)
+				sleep = !stays && cq.arm()
+			}
 			cq.asleep = sleep
-			cq.leaveAfterPoll()
+			cq.leaveAfterPoll(held)
 		} else if !spin && needed() {
 			yieldAll()
 		}
@@ -165,6 +170,8 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 		case sleep:
 			cq.sleep(me, needed)
 			continue
+		case stays:
+			giveWay()
 		case worked:
 			if spin {
 				me.pacer.won()

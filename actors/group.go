@@ -19,8 +19,9 @@ type Group struct {
 func (g *Group) Poll() (worked bool) {
 	for _, cq := range g.cqs {
 		if cq.tryTurn() {
+			held := cq.holdWakes()
 			worked = cq.Poll() || worked
-			cq.leaveAfterPoll()
+			cq.leaveAfterPoll(held)
 		}
 	}
 	return worked
@@ -67,6 +68,7 @@ func (g *Group) Unsubscribe() {
 func (g *Group) Fed() {
 	for _, cq := range g.cqs {
 		d := &cq.pollers
+		d.wakes.Add(1)
 		if !d.woke.Load() {
 			d.woke.Store(true)
 		}
@@ -80,6 +82,7 @@ func (g *Group) Fed() {
 func (g *Group) Expect() {
 	for _, cq := range g.cqs {
 		d := &cq.pollers
+		d.wakes.Add(1)
 		if d.ready.Add(1) > 1 && !d.several.Load() {
 			d.several.Store(true)
 		}

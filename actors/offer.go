@@ -14,7 +14,12 @@ import (
 var host = struct {
 	oneCore  bool // nothing that a spinner waits for can happen until it yields
 	rationed bool // a quota of less than two cores, which two spinners would use up
-}{oneCore: runtime.NumCPU() == 1, rationed: cpus.Count() == 1 && runtime.NumCPU() > 1}
+	oneSpare bool // two processors, and two cores for them
+}{
+	oneCore:  runtime.NumCPU() == 1,
+	rationed: cpus.Count() == 1 && runtime.NumCPU() > 1,
+	oneSpare: runtime.GOMAXPROCS(0) == 2 && cpus.Count() > 1,
+}
 
 // runQueue reads the length of the Go scheduler's queues. Gosched is no way to find
 // out, since it wakes an idle thread even when nothing is waiting.
@@ -91,17 +96,6 @@ func (y *yieldGuard) record(start, end time.Duration) {
 // waits, so a thread that is woken on its core would stay queued for a time slice, with a
 // goroutine that may have a small message.
 const yieldAfterBytes = 512 << 10
-
-// leaveAfterPoll is Leave, and yields the thread if the CQ has been copying.
-func (cq *CQ) leaveAfterPoll() {
-	if cq.copied < yieldAfterBytes {
-		cq.Leave()
-		return
-	}
-	cq.copied = 0
-	cq.Leave()
-	threadYields.offer()
-}
 
 // yieldAll lets whoever holds the turn run, wherever it is queued. It needs no guard,
 // since nothing can be done until then.

@@ -135,6 +135,9 @@ func (r *Ref) Defer(f Flusher) { r.cq.flushers = append(r.cq.flushers, flusher{f
 // Copied counts bytes of a large message that the actor has moved.
 func (r *Ref) Copied(n int) { r.cq.copied += n }
 
+// MadeSyscall counts a system call that the actor has made for a caller.
+func (r *Ref) MadeSyscall() { r.cq.group.relay.syscalls.Add(1) }
+
 // Poll adds source, which is part of the actor, to its CQ. Syscalls says that a
 // poll of it costs a system call.
 func (r *Ref) Poll(source completion.Source, syscalls bool) *hwio.Bell {

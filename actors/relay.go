@@ -2,6 +2,7 @@ package actors
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,6 +15,8 @@ import (
 const (
 	relayStep  = 3 * time.Microsecond
 	relaySlack = 30 * time.Microsecond
+	// syscallStep is what a system call under the turn adds to a step. Those cannot overlap.
+	syscallStep = 15 * time.Microsecond
 )
 
 // relay wakes parked waiters in order. It is safe from any goroutine.
@@ -23,6 +26,9 @@ type relay struct {
 	head, tail *waiter       // still to be woken; none unless busy
 	passedAt   time.Duration // or 0, if the busy one was not woken by pass
 	overrun    time.Duration
+
+	syscalls     atomic.Uint32 // see syscallStep
+	syscallsSeen uint32        // at passedAt
 }
 
 // wake sends w its token, now or when those before it have run.
@@ -42,6 +48,18 @@ func (r *relay) wake(w *waiter) {
 	if first {
 		w.ch <- struct{}{}
 	}
+}
+
+// hold has wakes wait for the caller, which must call pass if it succeeds. A poller does so
+// until it has left the turn, which those that it wakes are likely to need.
+func (r *relay) hold() (held bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.busy {
+		return false
+	}
+	r.busy, r.passedAt, r.overrun = true, 0, 0
+	return true
 }
 
 // pass is the first thing that a woken waiter does, if it relays.
@@ -64,9 +82,11 @@ func (r *relay) pass() {
 }
 
 func (r *relay) overdue(now time.Duration) bool {
+	syscalls := r.syscalls.Load()
 	if r.passedAt != 0 {
-		r.overrun = max(r.overrun+now-r.passedAt-relayStep, 0)
+		allowed := relayStep + time.Duration(syscalls-r.syscallsSeen)*syscallStep
+		r.overrun = max(r.overrun+now-r.passedAt-allowed, 0)
 	}
-	r.passedAt = now
+	r.passedAt, r.syscallsSeen = now, syscalls
 	return r.overrun > relaySlack
 }

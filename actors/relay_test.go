@@ -109,3 +109,21 @@ func awaitParked(t *testing.T, futures ...Future[int]) {
 		wait.Until(t, patience, "a waiter parks", func() bool { return f.c.waiters.Load() != nil })
 	}
 }
+
+func TestSystemCallsUnderTheTurnDoNotMakeWaitersSlow(t *testing.T) {
+	var r relay
+	for now := time.Second; now < time.Second+100*syscallStep; now += syscallStep {
+		r.syscalls.Add(1)
+		require.False(t, r.overdue(now))
+	}
+}
+
+func TestWakesWaitForAPollerThatHoldsThem(t *testing.T) {
+	var r relay
+	require.True(t, r.hold())
+	waiters := wakeMany(&r, 2)
+	require.Zero(t, withTokens(waiters))
+	r.pass()
+	require.Equal(t, 1, withTokens(waiters))
+	require.False(t, r.hold(), "the woken one has the relay")
+}

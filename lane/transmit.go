@@ -51,6 +51,9 @@ func (l *Lane) TryPost(h hwio.Header, payload []byte) bool {
 	frame := &o.lone[0]
 	frame.Header, frame.Payload = h, payload
 	taken, err := l.conn.Post(o.lone[:])
+	if l.caps.Syscalls {
+		l.ref.MadeSyscall()
+	}
 	if frame.Payload = nil; taken == 0 {
 		l.stall(err)
 		return false

@@ -38,6 +38,8 @@ type CQ struct {
 	resting    []*Bell // sources in memory that had work, and left it only for a sleep
 	unpolled   bool    // a source has joined it since the last poll
 	kept       int     // see KeepPolling
+	busy       int     // see TakeBusyCount
+	lastWorker *Bell
 	clock      uint64
 	nextKernel uint64 // clock at which to ask the kernel again
 
@@ -112,9 +114,20 @@ func (cq *CQ) pollHot() (worked bool) {
 			cq.clock += syscallCost
 			b.lastBusy, b.worked = cq.clock, true
 			worked = true
+			if b.cost < syscallCost && b != cq.lastWorker {
+				cq.busy, cq.lastWorker = cq.busy+1, b
+			}
 		}
 	}
 	return worked
+}
+
+// TakeBusyCount returns about how many sources in memory have had work since the last call,
+// besides the first.
+func (cq *CQ) TakeBusyCount() int {
+	busy := min(cq.busy, len(cq.hot)) - 1
+	cq.busy, cq.lastWorker = 0, nil
+	return max(busy, 0)
 }
 
 // Refresh makes the next Poll ask the kernel about the quiet sources.

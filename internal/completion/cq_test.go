@@ -90,3 +90,22 @@ func TestTheCQDoesNotSleepOnABellThatHasRung(t *testing.T) {
 	cq.Wait()
 	require.False(t, cq.Arm())
 }
+
+func TestTheBusyCountIsOfFurtherSourcesInMemory(t *testing.T) {
+	cq, sources := newCQ(t), make([]busy, 4)
+	for i := range sources {
+		cq.Add(&sources[i], i == 0)
+	}
+	workThenCount := func(which ...int) int {
+		for _, i := range which {
+			sources[i].work = true
+			cq.Poll()
+		}
+		return cq.TakeBusyCount()
+	}
+	require.Zero(t, workThenCount(1, 1, 1))
+	require.Zero(t, workThenCount(0, 1, 0))
+	require.Equal(t, 2, workThenCount(1, 2, 3))
+	require.Zero(t, workThenCount())
+	require.Less(t, workThenCount(1, 2, 1, 2, 1, 2, 1, 2), len(sources))
+}
