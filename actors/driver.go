@@ -120,7 +120,7 @@ func (cq *CQ) serve(me *driver, needed func() bool) {
 		d.driving.Lock()
 		d.several.Store(false)
 		if me == &d.progress {
-			d.alarm.release() // an idle CQ keeps nobody's context
+			d.alarm.unset() // an idle CQ keeps nobody's context
 		}
 		cq.drive(me, needed)
 		cq.resign(me)
@@ -232,7 +232,7 @@ func (cq *CQ) shutDown() {
 	cq.pollers.driving.Lock()
 	defer cq.pollers.driving.Unlock()
 	cq.pollers.watchdog.timer.Stop()
-	cq.pollers.alarm.release()
+	cq.pollers.alarm.unset()
 	for !cq.tryTurn() {
 		yieldAll()
 	}

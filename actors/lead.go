@@ -27,7 +27,9 @@ func (cq *CQ) lead(ctx context.Context, s *signal) {
 	d := &cq.pollers
 	defer cq.resign(&d.caller)
 	if !d.stopping.Load() {
-		d.alarm.set(ctx, cq)
+		if shared := d.alarm.set(ctx, cq); !shared {
+			defer d.alarm.unset()
+		}
 		cq.drive(&d.caller, func() bool {
 			return !s.resolved() && ctx.Err() == nil && d.demand.Load() == 0 && !cq.callersBusy()
 		})
@@ -41,23 +43,30 @@ func (cq *CQ) wakeLeader() {
 	}
 }
 
-// alarm wakes a CQ's leader when its context ends. It stays set between waits, so
-// that those which share a context allocate nothing.
+// alarm wakes a CQ's leader when its context ends. It stays set between waits that share
+// a context, so that they allocate nothing. For any other it would start a goroutine when
+// the program cancels that.
 type alarm struct {
-	done <-chan struct{}
-	stop func() bool
+	done <-chan struct{} // of the latest context that can end
+	stop func() bool     // nil unless it is set
 }
 
-func (a *alarm) set(ctx context.Context, cq *CQ) {
-	if done := ctx.Done(); done != nil && done != a.done {
-		a.release()
+// set reports whether the alarm should stay set after the wait.
+func (a *alarm) set(ctx context.Context, cq *CQ) (shared bool) {
+	done := ctx.Done()
+	if done == nil {
+		return true
+	}
+	if shared = done == a.done; !shared || a.stop == nil {
+		a.unset()
 		a.done, a.stop = done, context.AfterFunc(ctx, cq.wakeLeader)
 	}
+	return shared
 }
 
-func (a *alarm) release() {
+func (a *alarm) unset() {
 	if a.stop != nil {
 		a.stop()
+		a.stop = nil
 	}
-	*a = alarm{}
 }

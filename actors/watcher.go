@@ -12,8 +12,9 @@ import (
 // with one context share a registration, so most cost no allocation. The zero
 // Watcher is ready, for any goroutine.
 type Watcher struct {
-	mu     sync.Mutex // guards the watches and their links too
-	latest *watch     // stays registered while empty
+	mu       sync.Mutex      // guards the watches and their links too
+	latest   *watch          // stays registered while empty, if it is shared
+	lastDone <-chan struct{} // of the latest operation's context
 }
 
 // watch is the operations that wait on one context.
@@ -21,7 +22,10 @@ type watch struct {
 	watcher *Watcher
 	done    <-chan struct{}
 	stop    func() bool
-	links   fifo.Queue[*signal]
+	// shared says that operations in a row have had the context. One that is made for each
+	// would start a goroutine when the program cancels it, were it still registered.
+	shared bool
+	links  fifo.Queue[*signal]
 }
 
 type watchLink struct {
@@ -38,6 +42,7 @@ func (w *Watcher) add(ctx context.Context, done <-chan struct{}, link *watchLink
 		fresh.stop = context.AfterFunc(ctx, func() { fresh.fire(ctx.Err()) })
 		w.latest = fresh
 	}
+	w.latest.shared, w.lastDone = done == w.lastDone, done
 	link.watch, link.queued.Item = w.latest, s
 	w.latest.links.Push(&link.queued)
 }
@@ -62,8 +67,12 @@ func (l *watchLink) remove() {
 	defer watch.watcher.mu.Unlock()
 	watch.links.Remove(&l.queued)
 	*l = watchLink{}
-	if watch.links.Len() == 0 && watch != watch.watcher.latest {
+	switch {
+	case watch.links.Len() > 0:
+	case watch != watch.watcher.latest:
 		watch.stop()
+	case !watch.shared:
+		watch.watcher.dropLatest()
 	}
 }
 
