@@ -60,8 +60,11 @@ func (c *copier) record(bypass bool, cost int64) {
 	}
 }
 
-// decide starts a round. Bypassing slows the reader, so it must win by far.
-func (c *copier) decide() { *c = copier{bypass: 2*c.cached > 5*c.bypassed} }
+// decide starts a round. Bypassing slows the reader, so it must be twice as fast to
+// start. A source that is out of the cache narrows its lead, so it goes on at one and a half.
+func (c *copier) decide() {
+	*c = copier{bypass: c.cached > 2*c.bypassed || c.bypass && 2*c.cached > 3*c.bypassed}
+}
 
 func copyPayload(dst, src []byte, bypass bool) {
 	if bypass {

@@ -155,7 +155,7 @@ func TestCopierFollowsItsTimings(t *testing.T) {
 	for _, round := range []struct {
 		cached int64
 		bypass bool
-	}{{200, true}, {50, false}} {
+	}{{50, false}, {200, true}, {50, true}, {40, false}, {50, false}} {
 		c.record(false, round.cached)
 		c.record(false, 1e6) // preempted
 		c.record(true, 30)
