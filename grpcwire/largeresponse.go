@@ -28,7 +28,6 @@ type callTable struct {
 }
 
 type pendingCall struct {
-	running     bool
 	maxResponse int
 	response    *buffer // nil unless it has come ahead
 }
@@ -43,7 +42,7 @@ func (t *callTable) add(maxResponse int) (ticket uint64, ok bool) {
 		return 0, false
 	}
 	t.last++
-	t.calls.Add(t.last, pendingCall{running: true, maxResponse: maxResponse})
+	t.calls.Add(t.last, pendingCall{maxResponse: maxResponse})
 	return t.last, true
 }
 
@@ -60,9 +59,9 @@ func (t *callTable) remove(ticket uint64) *buffer {
 func (t *callTable) receiveResponse(_ context.Context, r *tagwire.Request) error {
 	ticket, _ := binary.Uvarint(r.Header) // 0 if it is malformed
 	t.mu.Lock()
-	call := t.calls.Get(ticket)
+	call, running := t.calls.Lookup(ticket)
 	t.mu.Unlock()
-	if !call.running || r.Len > min(call.maxResponse, 1<<maxBufferLog) {
+	if !running || r.Len > min(call.maxResponse, 1<<maxBufferLog) {
 		return errNotAwaited
 	}
 	call.response = newBuffer(r.Len)
@@ -72,10 +71,8 @@ func (t *callTable) receiveResponse(_ context.Context, r *tagwire.Request) error
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.calls.Get(ticket).running {
+	if !t.calls.Replace(ticket, call) {
 		return errNotAwaited
 	}
-	t.calls.Remove(ticket)
-	t.calls.Add(ticket, call)
 	return nil
 }
