@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"time"
 
 	"github.com/tagwire/tagwire/endpoint/internal/match"
 	"github.com/tagwire/tagwire/hwio"
@@ -141,9 +140,6 @@ func (p *Peer) start() bool {
 	if r.IsCall() {
 		p.calls.Add(r.number, r)
 		p.lastRun = r.number
-		if u.Expiry != 0 {
-			r.ctx.Expiry = time.Now().Add(u.Expiry - p.requests.Ref.Now())
-		}
 	}
 	s.pool.ready.Push(&r.link)
 	return true

@@ -63,6 +63,9 @@ func (p *Peer) newRequest(u *match.Unexpected) (r *Request) {
 		r = new(Request)
 	}
 	r.peer, r.link.Item, r.number, r.size, r.handler = p, r, u.Tag(), size, head.Handler
+	if r.IsCall() && u.Expiry != 0 {
+		r.ctx.Expiry = p.server.epoch.timeAt(u.Expiry, u.Expiry-head.Timeout, p.requests.Ref)
+	}
 	if r.awaiting = u.Announcement(); r.awaiting == nil {
 		r.whole = u
 	}

@@ -28,6 +28,7 @@ type Server struct {
 	handlers Handlers
 	waiting  fifo.Queue[*Peer] // for room in share
 	pool     handlerPool
+	epoch    epoch
 	stats    Stats
 }
 
