@@ -11,6 +11,7 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/testutil"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func quietSystem() *actor.ActorSystem {
@@ -32,7 +33,7 @@ func TestRecordsComeBackAsTheyWent(t *testing.T) {
 		}
 		return r
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var last, got record // both last from one batch to the next
 		for _, batch := range rapid.SliceOfN(rapid.SliceOf(records), 1, 3).Draw(t, "batches") {
 			var buf []byte

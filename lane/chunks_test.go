@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto"
 	"github.com/tagwire/tagwire/proto/wire"
@@ -15,7 +16,7 @@ import (
 
 func TestAGatheredSourceReadsAsItsPiecesJoined(t *testing.T) {
 	data := noise(8 * 2 * packBelow)
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var source Source
 		var pieces [][]byte
 		size := 0

@@ -10,11 +10,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func TestHoldFindsExactlyTheSlicesInRegions(t *testing.T) {
 	arena := make([]byte, 200)
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		table := NewTable(nil)
 		var regions []*Region
 		draw := func(t *rapid.T) []byte {

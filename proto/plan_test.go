@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 	"github.com/tagwire/tagwire/proto/wire"
 )
 
@@ -72,7 +73,7 @@ func TestPlanPut(t *testing.T) {
 }
 
 func TestPlanPutCoversEveryByteOnce(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		lanes, offset, size := drawLanes(t), drawSize(t), drawSize(t)+1
 		shares := PlanPut([]Share{{Lane: -1}}, offset, size, lanes)
 		next := offset

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 // The owner of each node is its place, as the model counts.
@@ -161,7 +163,7 @@ func (m *matchModel) check(t *rapid.T) {
 }
 
 func TestQueuesAgreeWithModel(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		m := new(matchModel)
 		for range rapid.IntRange(0, 10).Draw(t, "backlog") {
 			m.post(t)

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 	"github.com/tagwire/tagwire/proto/wire"
 )
 
@@ -102,7 +103,7 @@ func possible(s Situation, scheme Scheme, size int) bool {
 }
 
 func TestSelectKeepsItsRules(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		s := drawSituation(t)
 		table := Select(s)
 		require.Same(t, table, Select(s))
@@ -168,7 +169,7 @@ func checkLanes(t *rapid.T, s Situation, r Row, size int) {
 }
 
 func TestSelectTakesTheCheapest(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		s, size := drawSituation(t), drawSize(t)
 		s.Force, s.Threshold, s.Sync = Auto, -1, true
 		chosen, cheapest := math.Inf(1), math.Inf(1)

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 // decoy returns a payload for the frame at position. Each of its cache lines
@@ -30,7 +31,7 @@ func TestRingIsAQueue(t *testing.T) {
 	a, b := pair(t)
 	sizes := rapid.OneOf(rapid.IntRange(0, 40), rapid.IntRange(0, 5000), rapid.IntRange(60_000, maxPayloadBytes))
 	var queue []hwio.Frame
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"post": func(t *rapid.T) {
 				var frames []hwio.Frame

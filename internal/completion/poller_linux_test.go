@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/internal/completion"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 // pipe is a source that reads a byte at each poll, and asks for one event to sleep.
@@ -76,7 +77,7 @@ func TestARequestForOneEventRingsOnce(t *testing.T) {
 // Whatever came before, input on an armed source is read within a few wake-ups, even if
 // the source that the poller expects has input every time.
 func TestNoInputIsMissed(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		cq, err := completion.NewCQ()
 		require.NoError(t, err)
 		defer func() { require.NoError(t, cq.Close()) }()

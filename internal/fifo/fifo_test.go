@@ -8,10 +8,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func TestTwoQueuesBehaveLikeSlices(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var links [6]fifo.Link[int]
 		var queues [2]fifo.Queue[int]
 		var models [2][]int

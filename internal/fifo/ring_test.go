@@ -5,10 +5,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func TestRingIsAQueue(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var r Ring[int]
 		var model []int
 		for _, v := range rapid.SliceOfN(rapid.IntRange(-2, 4), 0, 200).Draw(t, "steps") {

@@ -11,10 +11,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func TestQuantilesMatchSorting(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		samples := rapid.SliceOfN(rapid.Int64Range(0, 1<<rangeBits-1), 1, 200).Draw(t, "samples")
 		var h histogram
 		for _, ns := range samples {

@@ -5,10 +5,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func TestEveryChangedByteIsNoticed(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		size := rapid.IntRange(1, 100).Draw(t, "size")
 		seq := rapid.Uint64Max(1<<62).Draw(t, "seq")
 		last := rapid.Bool().Draw(t, "last")

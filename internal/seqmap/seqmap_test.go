@@ -7,10 +7,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func TestItAgreesWithAMap(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var m Map[int]
 		var last uint64
 		model := map[uint64]int{}
@@ -28,6 +30,14 @@ func TestItAgreesWithAMap(t *testing.T) {
 				delete(model, key)
 				m.Remove(key)
 				require.Zero(t, m.Get(key))
+			},
+			"replace": func(t *rapid.T) {
+				key := rapid.SampledFrom(append(slices.Sorted(maps.Keys(model)), 0, last+1)).Draw(t, "key")
+				_, has := model[key]
+				if has {
+					model[key]++
+				}
+				require.Equal(t, has, m.Replace(key, model[key]))
 			},
 			"": func(t *rapid.T) {
 				require.Equal(t, len(model), m.Len())

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 // pipe is a stream in memory. Each direction moves only what a test has allowed.
@@ -165,7 +166,7 @@ func TestAbandonAtEachByte(t *testing.T) {
 // Whatever the cuts, exactly the frames that were taken arrive.
 func TestCodecUnderPartialIO(t *testing.T) {
 	amounts := rapid.OneOf(rapid.IntRange(0, 70), rapid.IntRange(0, 3*directFrom), rapid.IntRange(0, maxPayload), rapid.Just(maxPayload))
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var (
 			e           encoder
 			d           decoder

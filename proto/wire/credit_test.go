@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func TestCreditCoversTheBufferThatKeepsAMessage(t *testing.T) {
@@ -50,7 +51,7 @@ func TestWindowsStayWithinTheirBudgetAndGiveItAllBack(t *testing.T) {
 		Window
 		unspent, kept int
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		budget := NewBudget(total, perPeer)
 		peers := []*peer{{}, {}, {}}
 		for _, p := range peers {

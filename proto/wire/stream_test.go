@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func TestEachSideKnowsItsOwnStreams(t *testing.T) {
@@ -18,7 +19,7 @@ func TestEachSideKnowsItsOwnStreams(t *testing.T) {
 }
 
 func TestStreamWindowBoundsMemoryAndNeverSticks(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var w StreamWindow
 		var c StreamCredit
 		w.Grow(MinWindow)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 const testShare = 8 << 20
@@ -56,7 +58,7 @@ func TestOnlyOneOfThoseThatInsistGetsAnOverdraft(t *testing.T) {
 
 func TestBuffersStayBoundedAndEveryoneIsServed(t *testing.T) {
 	const largest = 2 * testShare
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		b, peers := accounts(4)
 		var open []*Reservation
 		for range rapid.IntRange(0, 60).Draw(t, "steps") {

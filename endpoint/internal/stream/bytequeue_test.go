@@ -7,13 +7,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func TestByteQueueIsABufferThatHoldsLittleMoreThanItsBytes(t *testing.T) {
 	source := make([]byte, 4*maxBlock)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(source)
 	sizes := rapid.OneOf(rapid.IntRange(0, 3), rapid.IntRange(minBlock-1, minBlock+1), rapid.IntRange(0, 2*maxBlock))
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var q byteQueue
 		var model bytes.Buffer
 		t.Repeat(map[string]func(*rapid.T){

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 const hop = 50 * time.Microsecond
@@ -118,7 +119,7 @@ func (n *network) arrive() {
 }
 
 func TestEveryPacketArrivesOnceAndInOrder(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		loss, repeat := rapid.Float64Range(0, 0.6).Draw(t, "loss"), rapid.Float64Range(0, 0.3).Draw(t, "repeat")
 		jitter := rapid.Int64Range(1, int64(50*time.Millisecond)).Draw(t, "jitter")

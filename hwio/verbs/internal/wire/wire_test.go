@@ -11,10 +11,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/testutil/property"
 )
 
 func TestFramesSurviveAnyCutting(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var want, got []hwio.Frame
 		for i, size := range rapid.SliceOfN(rapid.IntRange(0, MaxPayload), 0, 8).Draw(t, "sizes") {
 			want = append(want, hwio.Frame{Header: rapid.Make[hwio.Header]().Draw(t, "header"), Payload: bytes.Repeat([]byte{byte(i)}, size)})
