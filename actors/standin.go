@@ -61,10 +61,10 @@ func (g *Group) pollForAnswer(over func() bool) {
 	g.promptAnswers = 0
 }
 
-// yieldFor polls between yields of the thread, for as long as other threads take them.
+// yieldFor polls between yields of the thread, while other threads take them briefly.
 func (g *Group) yieldFor(over func() bool) (ended bool) {
-	taken := true
-	for yields := 0; taken && !ended && yields < maxYields; yields++ {
+	taken, start := true, monotonic()
+	for yields := 0; taken && !ended && yields < maxYields && (yields == 0 || monotonic()-start < maxSpin); yields++ {
 		taken = threadYields.offer()
 		g.Poll()
 		ended = over()
@@ -85,6 +85,11 @@ func (g *Group) pollFor(d time.Duration, satisfied func() bool) bool {
 // othersWoken reports whether goroutines that the group has woken may be waiting to run.
 func (g *Group) othersWoken() bool {
 	return slices.ContainsFunc(g.cqs, func(cq *CQ) bool { return cq.OthersReady() || cq.pollers.woke.Load() })
+}
+
+// OthersSubscribe reports to a subscriber whether it is not the only one.
+func (g *Group) OthersSubscribe() bool {
+	return slices.ContainsFunc(g.cqs, func(cq *CQ) bool { return cq.pollers.demand.Load() > 1 })
 }
 
 // Rescues counts the times that the watchdog has had to call the channel poller back.

@@ -18,8 +18,8 @@ const (
 	// trustedRun is how many right guesses in a row halve it. Fewer gain less than it
 	// costs to stop the channel poller and start it again.
 	trustedRun = 16
-	// strandedPause is their number after a message has waited for the watchdog, because
-	// the reader was counted on to poll. It makes up for that millisecond.
+	// strandedPause is their number after the reader was counted on to poll, and left a
+	// message of its own or of others to the watchdog. It makes up for that millisecond.
 	strandedPause = 1 << 16
 )
 
@@ -70,17 +70,20 @@ func (s *inboxSink) beginExchange(from *match.Peer) bool {
 
 // endExchange judges the guess, when the next message has come.
 func (s *inboxSink) endExchange() {
-	switch x := &s.exchange; {
-	case x.steps.Load() == stepsDone:
+	x := &s.exchange
+	polled := x.steps.Load() == stepsDone
+	if !polled {
+		x.steps.Store(stepsDone)
+	}
+	switch {
+	case x.rescues != s.group.Rescues() && (!polled || s.group.OthersSubscribe()):
+		x.skip = strandedPause
+	case !polled:
+		x.backOff()
+	default:
 		if x.run++; x.run%trustedRun == 0 {
 			x.pause /= 2
 		}
-	case x.rescues != s.group.Rescues():
-		x.steps.Store(stepsDone)
-		x.skip = strandedPause
-	default:
-		x.steps.Store(stepsDone)
-		x.backOff()
 	}
 }
 

@@ -62,7 +62,7 @@ func (s *Send) resumeEarly(rtr *wire.RTR) bool {
 		return false
 	}
 	early.send = nil
-	if rtr.Early && rtr.Part == 0 && rtr.Len == s.source.Len() && len(s.active) > 0 {
+	if rtr.Early && rtr.Part == 0 && rtr.Len == s.source.Len() && len(s.active) > 0 && !s.active[0].void {
 		early.pause /= 2
 		lane.ResumePut(s.active[0].TransferHandle)
 		return true
