@@ -23,17 +23,18 @@ type CQ struct {
 	private atomic.Bool // only the progress goroutine may take the turn
 
 	// The holder of the turn owns these.
-	hw          *completion.CQ
-	running     *Ref       // the actor to blame for a panic
-	batch       []envelope // being delivered
-	next        int        // index in batch
-	flushers    []flusher
-	copied      int           // bytes; see yieldAfterBytes
+	hw       *completion.CQ
+	running  *Ref       // the actor to blame for a panic
+	batch    []envelope // being delivered
+	next     int        // index in batch
+	flushers []flusher
+	copied   int  // bytes; see yieldAfterBytes
+	asleep   bool // a driver has armed hw and is waiting on it
+	closed   bool // hw is gone; callers run what messages remain
+
 	awakeUntil  time.Duration // or 0; see staysAwake
-	wakesSeen   uint32        // see occupySpareIfDue
+	wakesSeen   uint32        // pollers.wakes, when occupySpareIfDue last judged their rate
 	wakesSeenAt time.Duration
-	asleep      bool // a driver has armed hw and is waiting on it
-	closed      bool // hw is gone; callers run what messages remain
 
 	mail struct {
 		sync.Mutex

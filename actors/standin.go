@@ -50,8 +50,13 @@ func (g *Group) AwaitAnswer(satisfied func() bool) (won bool) {
 }
 
 func (g *Group) pollForAnswer(over func() bool) {
-	shared := g.sharesCore.Load() || host.oneCore
-	if !shared && g.pollFor(answerWindow, over) || g.yieldFor(over) || shared && g.pollFor(answerWindow, over) {
+	var prompt bool
+	if g.sharesCore.Load() || host.oneCore {
+		prompt = g.yieldFor(over) || g.pollFor(answerWindow, over)
+	} else {
+		prompt = g.pollFor(answerWindow, over) || g.yieldFor(over)
+	}
+	if prompt {
 		g.promptAnswers++
 		return
 	}
@@ -73,13 +78,16 @@ func (g *Group) yieldFor(over func() bool) (ended bool) {
 	return ended
 }
 
+// pollFor polls at least once, however long the goroutine is interrupted.
 func (g *Group) pollFor(d time.Duration, satisfied func() bool) bool {
-	for start := monotonic(); monotonic()-start < d; {
+	for start := monotonic(); ; {
 		if g.Poll(); satisfied() {
 			return true
 		}
+		if monotonic()-start >= d {
+			return false
+		}
 	}
-	return false
 }
 
 // othersWoken reports whether goroutines that the group has woken may be waiting to run.

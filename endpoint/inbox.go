@@ -72,6 +72,9 @@ func (r *receiver) subscribe(sub *match.Subscription, tags proto.Match, sink mat
 // or fails. It needs no size in advance, and takes only a bounded
 // amount ahead of its reader.
 //
+// Over shared memory, Release and Send may poll for the reader's next message for some
+// microseconds, where that has been sparing it a sleep.
+//
 // A message over the worker's maximum ends it with ErrTooLarge, and stays queued.
 func (r *receiver) Inbox(ctx context.Context, tags proto.Match, opts ...InboxOption) *Inbox {
 	inbox := new(Inbox)

@@ -71,25 +71,6 @@ func (t *RecvTargets) Open(l *RecvTarget, id PartID, memory *Source, offset, siz
 	t.open[id], t.newest = l, max(t.newest, id.Transfer)
 }
 
-// AdmitEarly lets early data land in l, which is open, unless some has been dropped.
-func (t *RecvTargets) AdmitEarly(l *RecvTarget) (admitted bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	l.early = t.missed != l.id.Transfer
-	return l.early
-}
-
-// dropsEarly reports whether a frame of early data for that part is to be dropped.
-func (t *RecvTargets) dropsEarly(id PartID) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if l := t.open[id]; l != nil && l.early {
-		return false
-	}
-	t.missed = id.Transfer
-	return true
-}
-
 // Close waits out any copy in progress. After it, no lane touches the memory.
 // If that is a device's, the frames that came for it are the caller's to copy there.
 func (t *RecvTargets) Close(l *RecvTarget) ([]SpilledFrame, error) {

@@ -80,25 +80,6 @@ func RecyclePut(put TransferHandle) {
 	}
 }
 
-// resume is the message that lets an early put go on.
-type resume struct{ stripe *stripe }
-
-// ResumePut lets a put go on past its early bytes, under the host's turn.
-func ResumePut(put TransferHandle) {
-	g := &put.(*transfer).stripes[0]
-	g.lane.ref.Tell(resume{g})
-}
-
-func (l *Lane) resume(g *stripe) {
-	if !l.stripes.Has(&g.rest) { // it has ended
-		return
-	}
-	g.early = false
-	if l.trace("Send", g); !l.sending.Has(&g.queue) {
-		l.sendFrames(g)
-	}
-}
-
 // takeUp makes the next n bytes the piece in hand.
 func (g *stripe) takeUp(n int) {
 	g.at, g.left = g.next, n
