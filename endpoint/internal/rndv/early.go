@@ -49,10 +49,11 @@ func (e *Engine) putEarly(s *Send) {
 	s.startPut(&wire.RTR{Len: size}, min(early, size-1))
 }
 
-// allowsEarly reports whether a put of source by that scheme may start early.
+// allowsEarly reports whether a put of source by that scheme may start early. On a
+// transport of small frames, such as datagrams, data that is dropped costs too much.
 func (e *Engine) allowsEarly(source *lane.Source, scheme proto.Scheme) bool {
 	return scheme == proto.Put && worthEarly(source.Len()) && source.OnHost() && e.Config.Scheme == proto.Auto &&
-		len(e.Routes.Carriers()) == 1 && e.Routes.RDMA == nil && e.FailoverWindow == 0
+		len(e.Routes.Carriers()) == 1 && e.Routes.Caps[0].MaxPayload >= earlyBytes && e.Routes.RDMA == nil && e.FailoverWindow == 0
 }
 
 // resumeEarly deals with the early put of s, if it has one, and reports whether that answers rtr.
