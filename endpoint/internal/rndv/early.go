@@ -1,6 +1,7 @@
 package rndv
 
 import (
+	"github.com/tagwire/tagwire/internal/backoff"
 	"github.com/tagwire/tagwire/lane"
 	"github.com/tagwire/tagwire/proto"
 	"github.com/tagwire/tagwire/proto/wire"
@@ -24,8 +25,8 @@ const (
 
 // earlyPuts is the sender's state. The receiver has none but its lanes'.
 type earlyPuts struct {
-	send        *Send // whose early put awaits its RTR; at most one does
-	skip, pause int   // see maxEarlyPause
+	send   *Send // whose early put awaits its RTR; at most one does
+	pauses backoff.Skipper
 }
 
 // worthEarly reports whether a message is large enough for early data.
@@ -37,8 +38,7 @@ func (e *Engine) putEarly(s *Send) {
 	if s == nil || !s.plain || s.Matched() || s.ending || e.early.send != nil || e.ended != nil || e.Host.Aborting() {
 		return
 	}
-	if e.early.skip > 0 {
-		e.early.skip--
+	if e.early.pauses.Skip() {
 		return
 	}
 	size, early := s.source.Len(), earlyBytes
@@ -64,12 +64,11 @@ func (s *Send) resumeEarly(rtr *wire.RTR) bool {
 	}
 	early.send = nil
 	if rtr.Early && rtr.Part == 0 && rtr.Len == s.source.Len() && len(s.active) > 0 && !s.active[0].void {
-		early.pause /= 2
+		early.pauses.Succeeded(1)
 		lane.ResumePut(s.active[0].TransferHandle)
 		return true
 	}
-	early.pause = min(2*early.pause+1, maxEarlyPause)
-	early.skip = early.pause
+	early.pauses.Failed(maxEarlyPause)
 	s.dropPuts()
 	return false
 }
