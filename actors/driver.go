@@ -52,13 +52,16 @@ func (d *driver) start() (started bool) {
 	return true
 }
 
+// callerPolls reports whether a caller is spinning, and polls as it does.
+func (cq *CQ) callerPolls() bool { return cq.group.spinning.Load() && !cq.private.Load() }
+
 // callersBusy reports whether a driver would only be in the way. Whoever makes that
 // untrue calls callChannelPollerIfWanted.
-func (cq *CQ) callersBusy() bool { return cq.pollers.ready.Load() > 0 || cq.group.spinning.Load() }
+func (cq *CQ) callersBusy() bool { return cq.pollers.ready.Load() > 0 || cq.callerPolls() }
 
 func (cq *CQ) wantsChannelPoller() bool {
 	d := &cq.pollers
-	return d.demand.Load() > 0 && d.streak.Load() < streakLimit && !cq.callersBusy()
+	return d.demand.Load() > 0 && (d.streak.Load() < streakLimit || d.watchdog.wary()) && !cq.callersBusy()
 }
 
 func (cq *CQ) callChannelPollerIfWanted() {
@@ -150,8 +153,8 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 	// Arming is a look too, so a driver that follows a vain spin need not poll first.
 	for poll := spin; !d.stopping.Load(); poll = true {
 		worked, sleep, stays := false, false, false
-		// A caller that is spinning does the polling, and needs no rival.
-		if !cq.group.spinning.Load() && cq.tryTurn() {
+		// A caller that polls needs no rival.
+		if !cq.callerPolls() && cq.tryTurn() {
 			cq.asleep = false
 			held := cq.holdWakes()
 			worked = cq.mail.pending.Load()

@@ -62,14 +62,20 @@ var threadYields yieldGuard
 // offer yields the thread, unless that is banned. It reports whether another thread ran,
 // and only briefly.
 func (y *yieldGuard) offer() (taken bool) {
+	took, _ := y.try(yieldThread)
+	return took > emptyYield && took < slowYield
+}
+
+// try calls yield, unless that is banned, and returns how long it took.
+func (y *yieldGuard) try(yield func()) (took time.Duration, allowed bool) {
 	start := monotonic()
 	if !y.allows(start) {
-		return false
+		return 0, false
 	}
-	yieldThread()
+	yield()
 	end := monotonic()
 	y.record(start, end)
-	return end-start > emptyYield && end-start < slowYield
+	return end - start, true
 }
 
 func (y *yieldGuard) allows(now time.Duration) bool { return int64(now) >= y.bannedUntil.Load() }

@@ -3,6 +3,8 @@ package actors
 import (
 	"runtime"
 	"time"
+
+	"github.com/tagwire/tagwire/internal/backoff"
 )
 
 // A wait has up to three steps before it sleeps:
@@ -23,8 +25,10 @@ const (
 	timerEvery = 500 * time.Microsecond
 	// maxYields bounds step 3, and so does slowYield for all of them together.
 	maxYields = 8
-	// yieldBackoff is how many waits leave out step 3 after it has failed.
-	yieldBackoff = 16
+	// After step 3 has failed, up to maxYieldPause waits leave it out. trustedYields results
+	// in a row halve their number.
+	maxYieldPause = 16
+	trustedYields = 4
 
 	// A spinner reads the clock about once a lookEvery, which is at most maxStride polls.
 	lookEvery = 500 * time.Nanosecond
@@ -33,14 +37,15 @@ const (
 
 // pacer decides how long one poller spins, from how its last spins ended.
 type pacer struct {
-	busyPoll bool // every spin is a full one
-	pinned   bool // the poller's goroutine is locked to its thread
+	busyPoll  bool // every spin is a full one
+	pinned    bool // the poller's goroutine is locked to its thread
+	dedicated bool // see dedicated.go
 
 	budget      spinBudget
 	stride      int           // polls between readings of the clock; 0 if one outlasts a glance
 	away        time.Duration // how long other goroutines ran, at the last offer that they took
 	scheduledAt time.Duration // about when it last entered the scheduler
-	skipYields  int           // see yieldBackoff
+	yields      backoff.Skipper
 
 	// The current spin.
 	polls         int // that found nothing
@@ -94,8 +99,7 @@ func (p *pacer) look() bool {
 		p.start, p.nextOffer = monotonic(), max(firstOffer, min(p.away, maxSpin)/2)
 	}
 	if p.elapsed >= window {
-		p.yielded, p.yieldsLeft = p.mayYield(), maxYields
-		return p.yielded && p.yield()
+		return p.startYielding()
 	}
 	p.nextLook = p.polls + p.stride
 	return p.elapsed < p.nextOffer || p.offer()
@@ -124,7 +128,7 @@ func (p *pacer) offer() bool {
 		return true
 	}
 	if p.pinned && !p.busyPoll {
-		return false // getting the processor back would cost more than a sleep
+		return p.startYielding() // after a Gosched, getting the processor back would cost more than a sleep
 	}
 	runtime.Gosched()
 	p.scheduledAt = p.start
@@ -133,15 +137,23 @@ func (p *pacer) offer() bool {
 	return true
 }
 
-func (p *pacer) mayYield() bool { return p.skipYields == 0 && !p.pinned }
+func (p *pacer) mayYield() bool { return !p.yields.Skipping() && (!p.pinned || p.dedicated) }
+
+func (p *pacer) startYielding() bool {
+	if p.yielded = p.mayYield(); !p.yielded {
+		return false
+	}
+	p.yieldsLeft, p.yieldingSince = maxYields, monotonic()
+	return p.yield()
+}
 
 // yield is step 3, and reports whether to poll once more.
 func (p *pacer) yield() bool {
+	if p.dedicated {
+		return p.yieldDedicated()
+	}
 	if p.yieldsLeft == 0 {
 		return false
-	}
-	if p.yieldsLeft == maxYields {
-		p.yieldingSince = monotonic()
 	}
 	if p.yieldsLeft--; !threadYields.offer() || monotonic()-p.yieldingSince > slowYield {
 		p.yieldsLeft = 0
@@ -153,6 +165,7 @@ func (p *pacer) yield() bool {
 func (p *pacer) won() {
 	switch {
 	case p.yielded:
+		p.yields.Succeeded(trustedYields)
 		p.budget.charge(monotonic())
 	case p.polls > 0:
 		p.budget.credit(p.elapsed)
@@ -161,10 +174,13 @@ func (p *pacer) won() {
 
 // lost records that the wait must sleep.
 func (p *pacer) lost() {
-	if p.yielded {
-		p.skipYields = yieldBackoff
-	} else if p.skipYields > 0 {
-		p.skipYields--
+	switch {
+	case !p.yielded:
+		p.yields.Skip()
+	case p.dedicated:
+		p.yields.Failed(maxDedicatedPause)
+	default:
+		p.yields.Failed(maxYieldPause)
 	}
 	p.budget.charge(monotonic())
 }

@@ -21,9 +21,9 @@ func spinInVain(p *pacer) (yielded bool) {
 
 func TestAYieldThatFailsIsLeftOutForSomeWaits(t *testing.T) {
 	p := new(pacer)
-	for range 3 {
+	for _, pause := range []int{1, 3, 7, 15, maxYieldPause, maxYieldPause} {
 		require.True(t, spinInVain(p))
-		for range yieldBackoff {
+		for range pause {
 			require.False(t, spinInVain(p))
 		}
 	}

@@ -94,16 +94,3 @@ func (g *Group) pollFor(d time.Duration, satisfied func() bool) bool {
 func (g *Group) othersWoken() bool {
 	return slices.ContainsFunc(g.cqs, func(cq *CQ) bool { return cq.OthersReady() || cq.pollers.woke.Load() })
 }
-
-// OthersSubscribe reports to a subscriber whether it is not the only one.
-func (g *Group) OthersSubscribe() bool {
-	return slices.ContainsFunc(g.cqs, func(cq *CQ) bool { return cq.pollers.demand.Load() > 1 })
-}
-
-// Rescues counts the times that the watchdog has had to call the channel poller back.
-func (g *Group) Rescues() (n uint32) {
-	for _, cq := range g.cqs {
-		n += cq.pollers.watchdog.rescues.Load()
-	}
-	return n
-}

@@ -13,14 +13,18 @@ const (
 	maxNap = 8 * time.Millisecond
 )
 
+// waryFor is how long the channel poller stays on beside any streak, after callers that
+// were counted on to poll have stopped, and left a waiter's result to the watchdog.
+const waryFor = 200 * time.Millisecond
+
 // watchdog calls a driver when callers have stopped polling.
 type watchdog struct {
-	timer   *time.Timer // nil on a fake clock
-	on      atomic.Bool
-	nap     atomic.Int64  // a time.Duration
-	polled  atomic.Bool   // by a caller, since the last check
-	hurried atomic.Bool   // for good
-	rescues atomic.Uint32 // see Group.Rescues
+	timer     *time.Timer // nil on a fake clock
+	on        atomic.Bool
+	nap       atomic.Int64 // a time.Duration
+	polled    atomic.Bool  // by a caller, since the last check
+	hurried   atomic.Bool  // for good
+	waryUntil atomic.Int64 // a time.Duration by monotonic, or 0; see waryFor
 }
 
 func (w *watchdog) init(check func()) {
@@ -70,7 +74,24 @@ func (cq *CQ) checkCallers() {
 	case w.polled.Swap(false):
 		w.start()
 	case !leading:
-		w.rescues.Add(1)
-		cq.summon()
+		cq.rescue()
 	}
+}
+
+// rescue calls a driver, and first finds out whether the callers have left anybody waiting.
+func (cq *CQ) rescue() {
+	d := &cq.pollers
+	if d.demand.Load() > 0 && d.streak.Load() >= streakLimit {
+		before := d.wakes.Load()
+		if cq.group.Poll(); d.wakes.Load() != before {
+			d.watchdog.waryUntil.Store(int64(monotonic() + waryFor))
+		}
+	}
+	cq.summon()
+}
+
+// wary reports whether callers have lately left somebody waiting.
+func (w *watchdog) wary() bool {
+	until := w.waryUntil.Load()
+	return until != 0 && (int64(monotonic()) < until || !w.waryUntil.CompareAndSwap(until, 0))
 }

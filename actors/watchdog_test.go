@@ -30,3 +30,26 @@ func TestNapsGrowOnlyWhileAWaitingCallerIsAllThatNeedsTheCQ(t *testing.T) {
 		require.Equal(t, minNap, nap(), "the work may still be running")
 	}
 }
+
+func TestCallersThatLeaveAWaiterToTheWatchdogAreNotCountedOnForAWhile(t *testing.T) {
+	pool := newPool(t, PoolOptions{Clock: realClock{}}) // so that only the test polls
+	d := newPorts(t, pool, 1)[0]
+	cq := d.CQ()
+	g, pollers := cq.Group(), &cq.pollers
+	g.Subscribe()
+	countedOnAfterRescue := func(result func()) bool {
+		g.extendStreak(streakLimit)
+		d.arrive(result)
+		cq.rescue()
+		g.extendStreak(streakLimit)
+		return !cq.wantsChannelPoller()
+	}
+
+	require.True(t, countedOnAfterRescue(func() {}), "nobody was waiting for that")
+	before := monotonic()
+	countedOn := countedOnAfterRescue(g.Fed)
+	require.True(t, !countedOn || monotonic()-before >= waryFor)
+
+	pollers.watchdog.waryUntil.Store(1)
+	require.False(t, cq.wantsChannelPoller(), "the time is over")
+}

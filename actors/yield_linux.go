@@ -1,6 +1,21 @@
 package actors
 
-import "golang.org/x/sys/unix"
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
 
 // yieldThread offers this core to other threads.
 func yieldThread() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// yieldThreadAndProcessor also lets the thread that takes the core run Go code at once.
+// Nothing between the two calls of the runtime may grow the stack, or be instrumented.
+//
+//go:nosplit
+//go:norace
+func yieldThreadAndProcessor() {
+	enterBlockingSyscall()
+	_, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_YIELD, 0, 0, 0, 0, 0, 0)
+	exitSyscall()
+}

@@ -6,3 +6,5 @@ import "runtime"
 
 // yieldThread does what it can, since no portable call yields a thread.
 func yieldThread() { runtime.Gosched() }
+
+func yieldThreadAndProcessor() { runtime.Gosched() }

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/endpoint/internal/match"
+	"github.com/tagwire/tagwire/internal/backoff"
 )
 
 // A client or server that reads an Inbox sends one message for each that it takes. If it
@@ -18,9 +19,6 @@ const (
 	// trustedRun is how many right guesses in a row halve it. Fewer gain less than it
 	// costs to stop the channel poller and start it again.
 	trustedRun = 16
-	// strandedPause is their number after the reader was counted on to poll, and left a
-	// message of its own or of others to the watchdog. It makes up for that millisecond.
-	strandedPause = 1 << 16
 )
 
 // The steps of an exchange.
@@ -35,15 +33,8 @@ type exchange struct {
 	steps atomic.Uint32 // that it has taken, since the latest message was pushed
 
 	// The matcher's lock guards the rest.
-	open        bool   // that message began an exchange
-	rescues     uint32 // the group's, then
-	skip, pause int    // messages
-	run         int    // of right guesses
-}
-
-func (x *exchange) backOff() {
-	x.pause = min(2*x.pause+1, maxExchangePause)
-	x.skip, x.run = max(x.skip, x.pause), 0
+	open   bool // that message began an exchange
+	pauses backoff.Skipper
 }
 
 // beginExchange comes before a message is pushed, and reports whether it begins one.
@@ -51,14 +42,9 @@ func (s *inboxSink) beginExchange(from *match.Peer) bool {
 	x := &s.exchange
 	wasOpen := x.open
 	if wasOpen {
-		s.endExchange()
+		x.end()
 	}
-	switch x.open = false; {
-	case s.selfFed:
-	case x.skip > 0:
-		x.skip--
-	case len(s.ch) == 0 && from.ReadsInPlace():
-		x.open, x.rescues = true, s.group.Rescues()
+	if x.open = !s.selfFed && !x.pauses.Skip() && len(s.ch) == 0 && from.ReadsInPlace(); x.open {
 		x.steps.Store(0)
 		endpointOf(from).exchange.Store(s)
 	}
@@ -68,23 +54,14 @@ func (s *inboxSink) beginExchange(from *match.Peer) bool {
 	return x.open
 }
 
-// endExchange judges the guess, when the next message has come.
-func (s *inboxSink) endExchange() {
-	x := &s.exchange
-	polled := x.steps.Load() == stepsDone
-	if !polled {
-		x.steps.Store(stepsDone)
+// end judges the guess, when the next message has come.
+func (x *exchange) end() {
+	if x.steps.Load() == stepsDone {
+		x.pauses.Succeeded(trustedRun)
+		return
 	}
-	switch {
-	case x.rescues != s.group.Rescues() && (!polled || s.group.OthersSubscribe()):
-		x.skip = strandedPause
-	case !polled:
-		x.backOff()
-	default:
-		if x.run++; x.run%trustedRun == 0 {
-			x.pause /= 2
-		}
-	}
+	x.steps.Store(stepsDone)
+	x.pauses.Failed(maxExchangePause)
 }
 
 // step notes a step of the reader's, and after the last one polls for the next message. The
@@ -96,7 +73,7 @@ func (s *inboxSink) step(step uint32) {
 		s.group.Fed()
 	case !s.group.AwaitAnswer(func() bool { return len(s.ch) > 0 }):
 		s.matcher.Lock()
-		s.exchange.backOff()
+		s.exchange.pauses.Failed(maxExchangePause)
 		s.matcher.Unlock()
 	}
 }

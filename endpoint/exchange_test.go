@@ -83,22 +83,3 @@ func TestAReaderWhoseAnswersAreSlowSoonStopsPolling(t *testing.T) {
 		require.LessOrEqual(t, rounds, maxExchangePause+1, "it starts again")
 	})
 }
-
-func TestAReaderThatLeavesOthersToTheWatchdogStopsPolling(t *testing.T) {
-	eachExchanger(t, func(t *testing.T, x exchanger) {
-		rescue := func() { x.in.state.exchange.rescues-- } // this clock has no watchdog
-		rescue()
-		require.True(t, x.round())
-		require.True(t, x.round(), "nobody else was waiting")
-
-		other := x.Inbox(t.Context(), proto.Exact(99))
-		defer other.Close()
-		require.True(t, x.round())
-		rescue()
-		x.round()
-		for range 2 * maxExchangePause {
-			x.peer.queues[wire.Tags].unpolled = 0 // so that no send polls on its own account
-			require.False(t, x.round())
-		}
-	})
-}

@@ -1,0 +1,23 @@
+package actors
+
+import "time"
+
+// With dedicated progress, a message passes through three threads in each process, which
+// may be more than there are cores or processors. One that spun would hold up the next,
+// and a pinned one that sleeps costs two or three wake-ups of threads. So in step 3 of their
+// waits they give up both the core and the processor, but stay runnable.
+
+const (
+	// maxDedicatedYields outlasts a round trip between sleepers, or they could never get back
+	// to yielding.
+	maxDedicatedYields = 500 * time.Microsecond
+	// maxDedicatedPause is their maxYieldPause, which spreads that time as thinly.
+	maxDedicatedPause = 128
+)
+
+// yieldDedicated is pacer.yield for those threads. It goes on though nobody takes the core,
+// since the next thread in line may be on another.
+func (p *pacer) yieldDedicated() bool {
+	_, allowed := threadYields.try(yieldThreadAndProcessor)
+	return allowed && monotonic()-p.yieldingSince < maxDedicatedYields
+}

@@ -1,0 +1,36 @@
+package actors
+
+import (
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestACallerThatSpinsDoesNotKeepADedicatedActorFromRunning(t *testing.T) {
+	p := spawn(t, newPool(t, PoolOptions{Dedicated: true}), nil)
+	g := p.CQ().Group()
+	g.spinning.Store(true)
+	defer g.spinning.Store(false)
+	ran := make(chan struct{})
+	p.Tell(func() { close(ran) })
+	within(t, ran)
+}
+
+func TestOnlyADedicatedPinnedPollerYields(t *testing.T) {
+	require.False(t, spinInVain(&pacer{pinned: true}))
+	require.True(t, spinInVain(&pacer{pinned: true, dedicated: true}))
+}
+
+// The runtime would end the process, were a stack to move or a collection to wait for it.
+func TestThreadsThatYieldTheirProcessorsComeBack(t *testing.T) {
+	together(t, 4*runtime.GOMAXPROCS(0), func(i int) {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		for n := range 200 {
+			if yieldThreadAndProcessor(); n%50 == i {
+				runtime.GC()
+			}
+		}
+	})
+}
