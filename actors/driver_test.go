@@ -110,3 +110,17 @@ func TestTheChannelPollerIsBackAfterEverySpin(t *testing.T) {
 	require.NotEqual(t, spinWon, g.spin(new(signal)))
 	require.True(t, d.channelPoller.on.Load())
 }
+
+func TestOnlyADenseRunOfTakesSendsTheChannelPollerAway(t *testing.T) {
+	cq := newPool(t, PoolOptions{Clock: realClock{}}).CQs()[0]
+	cq.Group().Subscribe()
+	wantedAfterRun := func(took time.Duration) bool {
+		cq.takesSince = monotonic() - took
+		for range streakLimit {
+			cq.Took()
+		}
+		return cq.wantsChannelPoller()
+	}
+	require.True(t, wantedAfterRun(denseRun))
+	require.False(t, wantedAfterRun(-patience))
+}

@@ -94,3 +94,27 @@ func (g *Group) pollFor(d time.Duration, satisfied func() bool) bool {
 func (g *Group) othersWoken() bool {
 	return slices.ContainsFunc(g.cqs, func(cq *CQ) bool { return cq.OthersReady() || cq.pollers.woke.Load() })
 }
+
+// A receiver that is behind its sender never waits, and so wins no streak. The channel poller
+// would stay on for whoever else is parked, and take the turn and the messages from under it.
+// So streakLimit takes within denseRun count as a streak. A slower receiver polls too seldom
+// to be counted on.
+const denseRun = streakLimit * 500 * time.Nanosecond
+
+// Took counts a result that a caller has had without a wait. It needs the turn.
+func (cq *CQ) Took() {
+	if cq.pollers.demand.Load() > 0 {
+		cq.countTake()
+	}
+}
+
+func (cq *CQ) countTake() {
+	if cq.takes++; cq.takes < streakLimit {
+		return
+	}
+	now := monotonic()
+	if now-cq.takesSince < denseRun {
+		cq.group.extendStreak(streakLimit)
+	}
+	cq.takes, cq.takesSince = 0, now
+}

@@ -233,3 +233,19 @@ func TestAProbedMessageIsFoundThoughTheTurnIsTaken(t *testing.T) {
 		require.True(t, <-again)
 	})
 }
+
+func TestAReceiveForAnotherTagDoesNotPushAStreamThroughTheQueue(t *testing.T) {
+	eachReceiver(t, func(t *testing.T, b *harness, peer *ring, r *receiver) {
+		const stream = 800 // enough for some of its receives to poll
+		control := r.RecvAsync(t.Context(), proto.Exact(stream-1), make([]byte, 1))
+		peer.send(0, 1)
+		b.run()
+		peer.send(1, stream)
+		for tag := range uint64(stream - 1) {
+			require.Equal(t, tag, b.next(r, proto.Any()).Tag)
+		}
+		require.Greater(t, peer.inPlace, stream-10)
+		require.EqualValues(t, stream, b.next(r, proto.Any()).Tag)
+		require.True(t, actors.Resolved(control))
+	})
+}

@@ -29,7 +29,13 @@ func (p *Peer) Deliver(h hwio.Header, payload []byte) (more bool, err error) {
 		p.consume(credit)
 		return true, err
 	}
-	if p.Space != wire.Tags || m.queues.Wanted(&p.lists) {
+	if p.Space != wire.Tags {
+		return true, nil
+	}
+	if m.queues.Wanted(&p.lists) && !p.inPlace.reading {
+		if p.inPlace.usable.Load() && m.queues.HasArrived(&p.lists) { // so those receives want others
+			m.prefer(p)
+		}
 		return true, nil
 	}
 	if m.PostsAhead.Load() {

@@ -33,8 +33,9 @@ type inPlace struct {
 	// The endpoint's turn owns the rest.
 	lane      *lane.Lane
 	stopped   bool
-	unsettled int // the credit of their messages that the window has yet to hear of
-	unpolled  int // see maxPollCredit
+	reading   bool // the poll is that of a receive, whose successor will go on reading
+	unsettled int  // the credit of their messages that the window has yet to hear of
+	unpolled  int  // see maxPollCredit
 	taken     Traffic
 	batches   uint // see pollEvery
 	probes    uint // see probesPerPoll
@@ -126,7 +127,9 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 			break
 		}
 	}
-	if info.From == nil && s.From == nil {
+	if info.From != nil {
+		ring.cq.Took()
+	} else if s.From == nil {
 		m.preferred.CompareAndSwap(p, nil) // or a quiet peer would keep the place for good
 	}
 	ring.cq.Leave()
@@ -180,8 +183,9 @@ func (p *Peer) settleAndPoll() {
 		p.Host.Violated(err)
 	}
 	if ring := &p.inPlace; ring.unpolled >= SettleAfter {
-		ring.unpolled = 0
+		ring.unpolled, ring.reading = 0, true
 		ring.cq.Poll()
+		ring.reading = false
 	}
 }
 
