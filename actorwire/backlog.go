@@ -72,6 +72,8 @@ func (l *link) awaitRoom(target string, large bool, cost int, urgent bool) error
 			return l.cause
 		case l.cause != nil:
 			return errLinkGone
+		case !large && !l.window.isFull() && len(l.full)+len(l.queues) == 0: // as is usual
+			return nil
 		}
 		mailbox, window := l.full[target], &l.window
 		if large || l.queues[target] != nil {

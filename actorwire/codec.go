@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"reflect"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/tagwire/tagwire/internal/printable"
 )
@@ -53,8 +50,9 @@ func (c *codec) encode(r *record, message any, buf *[]byte) (err error) {
 		r.encoding, r.payload, r.borrowed = encodingBytes, m, true
 		return nil
 	case proto.Message:
-		r.encoding, r.typeName = encodingProtobuf, string(proto.MessageName(m))
-		if r.payload, err = (proto.MarshalOptions{}).MarshalAppend((*buf)[:0], m); cap(r.payload) <= maxBatch {
+		reflected := m.ProtoReflect()
+		r.encoding, r.typeName = encodingProtobuf, string(reflected.Descriptor().FullName())
+		if r.payload, err = marshal((*buf)[:0], reflected); cap(r.payload) <= maxBatch {
 			*buf = r.payload
 		}
 		r.borrowed = cap(r.payload) <= maxBatch
@@ -96,8 +94,7 @@ func (d *decoder) decode(r *record) (message any, err error) {
 				return nil, err
 			}
 		}
-		m := d.last.make()
-		return m, proto.UnmarshalOptions{Merge: true}.Unmarshal(r.payload, m) // it is empty already
+		return d.last.unmarshal(r.payload)
 	case encodingPlugged:
 		if d.plugged == nil {
 			return nil, errors.New("the node has no codec")
@@ -108,27 +105,4 @@ func (d *decoder) decode(r *record) (message any, err error) {
 		return message, err
 	}
 	return nil, fmt.Errorf("unknown encoding %d", r.encoding)
-}
-
-type protobufType struct {
-	name string
-	make func() proto.Message
-}
-
-func (c *codec) protobufType(name string) (*protobufType, error) {
-	if t, ok := c.types.Load(name); ok {
-		return t.(*protobufType), nil
-	}
-	found, err := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName(name))
-	if err != nil {
-		return nil, errors.New("this program has no such protobuf type")
-	}
-	t := &protobufType{name, func() proto.Message { return found.New().Interface() }}
-	// For generated code, which a nil pointer can describe, this way takes half the time.
-	if zero := reflect.ValueOf(found.Zero().Interface()); zero.Kind() == reflect.Pointer && zero.IsNil() {
-		generated := zero.Type().Elem()
-		t.make = func() proto.Message { return reflect.New(generated).Interface().(proto.Message) }
-	}
-	c.types.Store(name, t)
-	return t, nil
 }

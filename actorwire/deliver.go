@@ -3,6 +3,7 @@ package actorwire
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -21,15 +22,18 @@ type arrival struct {
 	err     error // why the message is an Undecodable
 }
 
-func (d *decoder) open(r *record) arrival {
-	a := arrival{target: r.target, request: r.request, system: r.system, cost: r.cost()}
+// open appends r's arrival. It writes that in place, since copying it afterwards stalls.
+func (d *decoder) open(arrived []arrival, r *record) []arrival {
+	arrived = slices.Grow(arrived, 1)[:len(arrived)+1]
+	a := &arrived[len(arrived)-1]
+	a.target, a.request, a.system, a.cost = r.target, r.request, r.system, r.cost()
 	if a.message, a.err = d.decode(r); a.err != nil {
 		a.message = &Undecodable{TypeName: printable.Of(r.typeName), Len: len(r.payload)}
 	}
 	if r.sender != nil || r.header != nil {
 		a.message = &actor.MessageEnvelope{Header: r.header, Message: a.message, Sender: r.sender}
 	}
-	return a
+	return arrived
 }
 
 // deliverAll returns the cost of the messages.

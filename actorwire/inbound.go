@@ -95,7 +95,7 @@ func (in *inbound) read() error {
 			if err := r.scan(&s, h.address); err != nil {
 				return err
 			}
-			arrived = append(arrived, d.open(&r))
+			arrived = d.open(arrived, &r)
 		}
 		if in.countBatch(in.deliverAll(arrived)) {
 			in.report()

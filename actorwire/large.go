@@ -122,7 +122,7 @@ func (in *inbound) receiveLarge(ctx context.Context, req *tagwire.Request) error
 	if err := s.err(); err != nil {
 		return err
 	}
-	arrived := []arrival{(&decoder{codec: &in.node.codec}).open(&r)}
+	arrived := (&decoder{codec: &in.node.codec}).open(nil, &r)
 	if err := in.awaitBatches(ctx, after); err != nil {
 		return err
 	}

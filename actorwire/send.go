@@ -24,7 +24,7 @@ func (l *link) send(m outgoing, r *record, urgent bool) error {
 	if w, ok := m.message.(*actor.Watch); ok && w.GetWatcher() != nil {
 		l.node.watches.addOutgoing(outgoingWatch{w.Watcher, m.to, l})
 	}
-	if large || l.queues[r.target] != nil {
+	if large || len(l.queues) > 0 && l.queues[r.target] != nil {
 		l.queue(m, r)
 		l.mu.Unlock()
 		return nil
