@@ -98,6 +98,7 @@ type ring struct {
 	bell    *hwio.Bell
 	input   []hwio.Frame
 	inPlace int    // messages that were taken so
+	looks   int    // at the head of input
 	granted uint64 // credit for tagged messages
 	answers int    // messages that it sends for each that it gets
 }
@@ -172,6 +173,7 @@ func (c *ringConn) Poll(sink hwio.Sink) (moved bool, err error) {
 }
 
 func (c *ringConn) PeekInline(kind uint8, _ int) (a uint64, payload []byte) {
+	c.looks++
 	if len(c.input) == 0 || c.input[0].Header != (hwio.Header{Kind: kind, A: c.input[0].Header.A}) {
 		return 0, nil
 	}

@@ -249,3 +249,23 @@ func TestAReceiveForAnotherTagDoesNotPushAStreamThroughTheQueue(t *testing.T) {
 		require.True(t, actors.Resolved(control))
 	})
 }
+
+func TestReceivesThatFollowSendsSoonStopLookingAtAnEmptyRing(t *testing.T) {
+	b := newHarness(t)
+	peer := b.accept()
+	const rounds = 200
+	for tag := range uint64(rounds) {
+		require.NoError(t, peer.Send(t.Context(), tag, nil))
+		answer := peer.RecvAsync(t.Context(), proto.Any(), make([]byte, 1))
+		peer.send(tag, 1)
+		info, err := answer.Wait()
+		require.NoError(t, err)
+		require.Equal(t, tag, info.Tag)
+	}
+	require.Less(t, peer.looks, rounds/8)
+
+	peer.send(0, 10)
+	for range 10 {
+		require.True(t, actors.Resolved(peer.RecvAsync(t.Context(), proto.Any(), make([]byte, 1))), "it follows no send")
+	}
+}

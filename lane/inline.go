@@ -33,6 +33,9 @@ func (l *Lane) SkipMessage(size int) {
 	l.inline.SkipInline(size)
 }
 
+// FramesSent returns how many the lane has sent.
+func (l *Lane) FramesSent() uint64 { return l.counters.FramesSent }
+
 // Drained reports whether it is certain that no frame is waiting.
 func (l *Lane) Drained() bool { return l.inline.Drained() }
 

@@ -23,7 +23,7 @@ func (s *Skipper) Skip() bool {
 // Failed leaves out twice as many chances as the last failure did, up to limit.
 func (s *Skipper) Failed(limit int) {
 	s.pause = min(2*s.pause+1, limit)
-	s.skip, s.run = max(s.skip, s.pause), 0
+	s.skip, s.run = s.pause, 0
 }
 
 // Succeeded halves what a failure is worth, after each trusted successes in a row.
@@ -32,6 +32,3 @@ func (s *Skipper) Succeeded(trusted int) {
 		s.pause, s.run = s.pause/2, 0
 	}
 }
-
-// Suspend leaves out the next n chances.
-func (s *Skipper) Suspend(n int) { s.skip = n }

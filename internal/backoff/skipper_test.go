@@ -33,11 +33,3 @@ func TestOnlyARunOfSuccessesForgivesAFailure(t *testing.T) {
 	}
 	require.Equal(t, 3, skippedAfterFailure(&s))
 }
-
-func TestAFailureDoesNotShortenASuspension(t *testing.T) {
-	var s Skipper
-	s.Suspend(50)
-	require.True(t, s.Skipping())
-	require.Equal(t, 50, skippedAfterFailure(&s))
-	require.False(t, s.Skipping())
-}

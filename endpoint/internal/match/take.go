@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/backoff"
 	"github.com/tagwire/tagwire/lane"
 	"github.com/tagwire/tagwire/proto"
 	"github.com/tagwire/tagwire/proto/wire"
@@ -23,6 +24,10 @@ const (
 	// A poll queues the ring's next message, which is then copied twice. So a message counts
 	// towards one for no more than maxPollCredit.
 	maxPollCredit = 4 << 10
+	// A look at an empty ring costs a cache miss, and the peer another when it writes there.
+	// So after vain ones, up to maxLookPause receives are posted at once, if they follow a send
+	// and would not spin.
+	maxLookPause = 15
 )
 
 // inPlace is the state of the receives that read a peer's ring themselves.
@@ -33,15 +38,38 @@ type inPlace struct {
 	// The endpoint's turn owns the rest.
 	lane      *lane.Lane
 	stopped   bool
-	reading   bool // the poll is that of a receive, whose successor will go on reading
-	unsettled int  // the credit of their messages that the window has yet to hear of
-	unpolled  int  // see maxPollCredit
+	reading   bool            // the poll is that of a receive, whose successor will go on reading
+	unsettled int             // the credit of their messages that the window has yet to hear of
+	unpolled  int             // see maxPollCredit
+	looks     backoff.Skipper // see maxLookPause
+	sent      uint64          // the lane's frames, at the last look that was vain or in doubt
 	taken     Traffic
 	batches   uint // see pollEvery
 	probes    uint // see probesPerPoll
 }
 
 func (r *inPlace) stop() { r.stopped, r.lane = true, nil }
+
+// skipsLook reports whether a receive probably awaits an answer that cannot have come.
+func (r *inPlace) skipsLook(spin bool) bool {
+	if r.stopped || spin && r.cq.Solo() {
+		return false
+	}
+	before := r.sent
+	r.sent = r.lane.FramesSent()
+	return r.sent != before && r.looks.Skip()
+}
+
+func (r *inPlace) noteLook(took bool) {
+	switch {
+	case took:
+		r.looks = backoff.Skipper{}
+		r.cq.Took()
+	case !r.stopped:
+		r.looks.Failed(maxLookPause)
+		r.sent = r.lane.FramesSent()
+	}
+}
 
 // skip consumes the message at the head of the ring, of size bytes.
 func (r *inPlace) skip(size int) (credit int) {
@@ -102,6 +130,10 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 	}
 
 	ring := &p.inPlace
+	if ring.looks.Skipping() && ring.skipsLook(spin) {
+		ring.cq.Leave()
+		return Info{}, nil
+	}
 	for spins := 0; !ring.stopped; spins = ringSpins {
 		tag, payload := ring.lane.PeekMessage(spins)
 		fits := payload != nil && match.Matches(tag) && len(payload) <= min(limit, wire.MaxEager)
@@ -127,9 +159,7 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 			break
 		}
 	}
-	if info.From != nil {
-		ring.cq.Took()
-	} else if s.From == nil {
+	if ring.noteLook(info.From != nil); info.From == nil && s.From == nil {
 		m.preferred.CompareAndSwap(p, nil) // or a quiet peer would keep the place for good
 	}
 	ring.cq.Leave()
