@@ -15,9 +15,9 @@ import (
 // occupies that one, and yields its thread to whatever else wants the core.
 const (
 	// occupyAfter wakes within occupyWithin start it. It ends when there has been none for wakeGap.
-	occupyAfter  = 16
-	occupyWithin = 800 * time.Microsecond
-	wakeGap      = 200 * time.Microsecond
+	occupyAfter  = 8
+	occupyWithin = 2 * time.Millisecond
+	wakeGap      = 500 * time.Microsecond
 	// maxEmptyYields in a row show that the core is free, so that no harm would be done.
 	maxEmptyYields = 16
 	// maxOccupation lets the processor poll the network and take others' goroutines, which only
