@@ -5,7 +5,8 @@ import "time"
 // With dedicated progress, a message passes through three threads in each process, which
 // may be more than there are cores or processors. One that spun would hold up the next,
 // and a pinned one that sleeps costs two or three wake-ups of threads. So in step 3 of their
-// waits they give up both the core and the processor, but stay runnable.
+// waits they give up both the core and the processor, but stay runnable. With only one
+// of either, that takes twice as long as sleeping.
 
 const (
 	// maxDedicatedYields outlasts a round trip between sleepers, or they could never get back

@@ -15,10 +15,12 @@ var host = struct {
 	oneCore  bool // nothing that a spinner waits for can happen until it yields
 	rationed bool // a quota of less than two cores, which two spinners would use up
 	oneSpare bool // two processors, and two cores for them
+	parallel bool // at least that
 }{
 	oneCore:  runtime.NumCPU() == 1,
 	rationed: cpus.Count() == 1 && runtime.NumCPU() > 1,
 	oneSpare: runtime.GOMAXPROCS(0) == 2 && cpus.Count() > 1,
+	parallel: runtime.GOMAXPROCS(0) > 1 && cpus.Count() > 1,
 }
 
 // runQueue reads the length of the Go scheduler's queues. Gosched is no way to find
