@@ -20,7 +20,7 @@ import (
 	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
-const patience = testutil.Patience
+var patience = testutil.Patience
 
 func TestMain(m *testing.M) {
 	child.Main()

@@ -10,15 +10,15 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 // Patience bounds a test that would otherwise hang. It is no measure of speed.
-const Patience = 90 * time.Second
+var Patience = wait.Patience
 
 // Setup is one way of running the library.
 type Setup struct {

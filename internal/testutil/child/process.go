@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 const (
-	// patience keeps a broken test from hanging.
-	patience = 90 * time.Second
 	// maxUnheard bounds the lines that wait to be heard. Past it, Say blocks.
 	maxUnheard = 64
 	// exitFailed is the status of a child that failed. A panic gives the same.
@@ -101,7 +101,7 @@ func (p *Process) Hear() string {
 	case line, ok := <-p.heard:
 		require.True(p.t, ok, "the child has exited")
 		return line
-	case <-time.After(patience):
+	case <-time.After(wait.Patience):
 		require.FailNow(p.t, "the child says nothing")
 		return ""
 	}
@@ -130,7 +130,7 @@ func (p *Process) Wait() (stderr string) {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(wait.Patience):
 		require.FailNow(p.t, "the child does not exit")
 	}
 	require.True(p.t, p.cmd.ProcessState.Success(), "the child ended with %v", p.cmd.ProcessState)

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 // Self is a child's own view of itself. It has as much of [testing.TB] as
@@ -48,7 +50,7 @@ func (s *Self) Die() {
 	if err != nil {
 		s.Fatalf("cannot die: %v", err)
 	}
-	time.Sleep(patience)
+	time.Sleep(wait.Patience)
 }
 
 // Name implements [testing.TB].

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 // AwaitStop waits until the child has stopped, as it does in Freeze.
@@ -17,5 +19,5 @@ func (p *Process) AwaitStop() {
 	require.Eventually(p.t, func() bool {
 		state, err := exec.Command("ps", "-o", "state=", "-p", strconv.Itoa(p.PID())).Output()
 		return err == nil && bytes.ContainsRune(state, 'T')
-	}, patience, time.Millisecond, "the child does not stop")
+	}, wait.Patience, time.Millisecond, "the child does not stop")
 }

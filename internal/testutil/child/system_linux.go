@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 func command() (*exec.Cmd, error) {
@@ -47,7 +49,7 @@ func (p *Process) AwaitStop() {
 	require.Eventually(p.t, func() bool {
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", p.PID())) // the pattern is well formed
 		return len(threads) > 0 && !slices.ContainsFunc(threads, isRunning)
-	}, patience, time.Millisecond, "the child does not stop")
+	}, wait.Patience, time.Millisecond, "the child does not stop")
 }
 
 func isRunning(statPath string) bool {

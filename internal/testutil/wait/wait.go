@@ -4,9 +4,18 @@
 package wait
 
 import (
+	"os"
 	"testing"
 	"time"
 )
+
+// Patience bounds a test that would otherwise hang. It is no measure of speed.
+var Patience = func() time.Duration {
+	if os.Getenv("TWTEST_RDMA") == "1" { // emulated CPUs, which move some 5 MB a second
+		return 5 * time.Minute
+	}
+	return 90 * time.Second
+}()
 
 // The pauses between two looks double from the first to the last.
 const (
