@@ -33,35 +33,42 @@ type exchange struct {
 	steps atomic.Uint32 // that it has taken, since the latest message was pushed
 
 	// The matcher's lock guards the rest.
-	open   bool // that message began an exchange
+	from   *Endpoint // of that message, if it began an exchange
 	pauses backoff.Skipper
 }
+
+func (x *exchange) isOpen() bool { return x.from != nil }
 
 // beginExchange comes before a message is pushed, and reports whether it begins one.
 func (s *inboxSink) beginExchange(from *match.Peer) bool {
 	x := &s.exchange
-	wasOpen := x.open
-	if wasOpen {
-		x.end()
-	}
-	if x.open = !s.selfFed && !x.pauses.Skip() && len(s.ch) == 0 && from.ReadsInPlace(); x.open {
+	wasOpen := x.isOpen()
+	s.endExchange()
+	if !s.selfFed && !x.pauses.Skip() && len(s.ch) == 0 && from.ReadsInPlace() {
+		x.from = endpointOf(from)
 		x.steps.Store(0)
-		endpointOf(from).exchange.Store(s)
-	}
-	if wasOpen && !x.open {
+		x.from.exchange.Store(s)
+	} else if wasOpen {
 		s.group.Fed() // the reader polls no more, so the channel poller must
 	}
-	return x.open
+	return x.isOpen()
 }
 
-// end judges the guess, when the next message has come.
-func (x *exchange) end() {
-	if x.steps.Load() == stepsDone {
-		x.pauses.Succeeded(trustedRun)
+// endExchange judges the guess, if there is one, when the next message or the Inbox's end has come.
+func (s *inboxSink) endExchange() {
+	switch x := &s.exchange; {
+	case !x.isOpen():
 		return
+	case x.steps.Load() == stepsDone:
+		x.pauses.Succeeded(trustedRun)
+	default:
+		x.steps.Store(stepsDone)
+		x.pauses.Failed(maxExchangePause)
 	}
-	x.steps.Store(stepsDone)
-	x.pauses.Failed(maxExchangePause)
+	if from := s.exchange.from; from.exchange.Load() == s {
+		from.exchange.CompareAndSwap(s, nil)
+	}
+	s.exchange.from = nil
 }
 
 // step notes a step of the reader's, and after the last one polls for the next message. The

@@ -66,7 +66,7 @@ func TestAReaderWhoseAnswersAreSlowSoonStopsPolling(t *testing.T) {
 		x.peer.answers = 0
 		attempts := 0
 		for range messages {
-			if x.in.state.exchange.open {
+			if x.in.state.exchange.isOpen() {
 				attempts++
 			}
 			require.False(t, x.round())
@@ -81,5 +81,13 @@ func TestAReaderWhoseAnswersAreSlowSoonStopsPolling(t *testing.T) {
 			rounds++
 		}
 		require.LessOrEqual(t, rounds, maxExchangePause+1, "it starts again")
+	})
+}
+
+func TestAnEndpointDoesNotKeepAClosedInbox(t *testing.T) {
+	eachExchanger(t, func(t *testing.T, x exchanger) {
+		require.NotNil(t, x.peer.exchange.Load())
+		x.in.Close()
+		require.Nil(t, x.peer.exchange.Load())
 	})
 }

@@ -143,7 +143,7 @@ func (s *inboxSink) HasRoom() bool {
 func (s *inboxSink) Push(tag uint64, from *match.Peer, b *match.Buffer) {
 	var m Message
 	m.set(tag, from, b)
-	if !s.selfFed || s.exchange.open {
+	if !s.selfFed || s.exchange.isOpen() {
 		m.exchanged = s.beginExchange(from)
 	}
 	s.push(&m)
@@ -219,6 +219,7 @@ func (s *inboxSink) retry() (done bool) {
 
 func (s *inboxSink) Close(err error) {
 	s.err = unlessClean(err)
+	s.endExchange()
 	s.watch.Resolve(struct{}{}, nil)
 	close(s.ended)
 	close(s.ch)

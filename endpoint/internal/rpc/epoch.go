@@ -10,8 +10,8 @@ import (
 // monotonic one regardless.
 const maxEpochAge = 100 * time.Millisecond
 
-// epoch is a recent moment on both the actors' clock and the program's. Reading them for
-// each request would take a tenth of a small one's time.
+// epoch is a recent moment on both the actors' clock and the program's. It spares each
+// request two readings of a clock.
 type epoch struct {
 	actors  time.Duration
 	program time.Time
