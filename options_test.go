@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/proto"
 )
@@ -24,6 +25,7 @@ func TestOptionsSetTheirFields(t *testing.T) {
 		WithPeerTimeout(time.Minute), WithCloseTimeout(time.Second), WithFailover(time.Hour),
 		WithMemoryBudget(8 << 20), WithUnexpectedLimit(512 << 10), WithTotalUnexpectedLimit(1 << 20), WithMaxMessage(7),
 		WithScheme(proto.Put), WithRendezvousThreshold(0), WithForcedFlush(), WithLogger(logger), WithHandlerLimit(5),
+		WithTrafficClass(106), WithServiceLevel(3), WithPartitionKey(0x8002),
 	}
 	names[0] = "changed afterwards"
 	got, err := configure(opts)
@@ -37,6 +39,7 @@ func TestOptionsSetTheirFields(t *testing.T) {
 		PeerTimeout: time.Minute, CloseTimeout: time.Second, FailoverWindow: time.Hour, FailoverStep: config.Default().FailoverStep,
 		MemoryBudget: 8 << 20, UnexpectedPerPeer: 512 << 10, UnexpectedTotal: 1 << 20, MaxMessage: 7, HandlerLimit: 5,
 		Scheme: proto.Put, Threshold: 0, ForceFlush: true, Logger: logger,
+		Fabric: hwio.Fabric{TrafficClass: new(uint8(106)), ServiceLevel: 3, PartitionKey: 2},
 	}, got)
 }
 
@@ -44,6 +47,9 @@ func TestBadOptionIsNamedWithWhatIsAccepted(t *testing.T) {
 	for want, opt := range map[string]Option{
 		`WithTransports: got \["tcp" "tcp"\], want names`:     WithTransports("tcp", "tcp"),
 		`WithDevices: got \[""\], want names`:                 WithDevices(""),
+		`WithTrafficClass: got 256, want 0 to 255`:            WithTrafficClass(256),
+		`WithServiceLevel: got 16, want 0 to 15`:              WithServiceLevel(16),
+		`WithPartitionKey: got 0x8000, want 0x1 to`:           WithPartitionKey(0x8000),
 		`WithLanes: got 0, want 1 to 8`:                       WithLanes(0),
 		`WithLanes: got 9, want 1 to 8`:                       WithLanes(9),
 		`WithCQs: got -1, want 1 to 256`:                      WithCQs(-1),

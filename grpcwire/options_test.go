@@ -188,6 +188,14 @@ func TestCredentialsStayOffCleartextLanes(t *testing.T) {
 	})
 }
 
+func TestDialOptionsReachTheDial(t *testing.T) {
+	_, addr := serve(t, defaults().Worker(t), service{})
+	cc := dial(t, defaults().Worker(t), addr, WithDialOptions(tagwire.Via("no port")))
+	err := byCall(testutil.Context(t), cc, nil)
+	requireCode(t, codes.Unavailable, err)
+	assert.ErrorContains(t, err, "no port")
+}
+
 func TestTargets(t *testing.T) {
 	for target, want := range map[string]string{
 		"host:1": "host:1", " DNS:///host:1\n": "host:1", "dns:host:1": "host:1", "passthrough:///[::1]:1": "[::1]:1", ":1": ":1",
