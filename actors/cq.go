@@ -35,8 +35,7 @@ type CQ struct {
 	awakeUntil  time.Duration // or 0; see staysAwake
 	wakesSeen   uint32        // pollers.wakes, when occupySpareIfDue last judged their rate
 	wakesSeenAt time.Duration
-	takes       int // see denseRun
-	takesSince  time.Duration
+	takes       takeRun
 
 	mail struct {
 		sync.Mutex

@@ -18,6 +18,13 @@ func TestACallerThatSpinsDoesNotKeepADedicatedActorFromRunning(t *testing.T) {
 }
 
 func TestOnlyADedicatedPinnedPollerYields(t *testing.T) {
+	for _, dedicated := range []bool{false, true} {
+		pool := newPool(t, PoolOptions{Dedicated: dedicated})
+		cq := spawn(t, pool, nil).CQ()
+		for _, p := range []*pacer{&cq.pollers.progress.pacer, &cq.Group().pacer, &pool.Group().pacer} {
+			require.Equal(t, dedicated && host.parallel, p.dedicated)
+		}
+	}
 	require.False(t, spinInVain(&pacer{pinned: true}))
 	require.True(t, spinInVain(&pacer{pinned: true, dedicated: true}))
 }

@@ -12,6 +12,7 @@
 //     waiting on channels. It steps aside while those that it has woken run (relay.go).
 //   - The progress goroutine, pinned to its thread, takes over when nobody else
 //     has polled for a few milliseconds (watchdog.go). It alone runs a private CQ.
+//   - The watchdog's timer polls once before that, to learn whether anybody was left waiting.
 //
 // Programs use [Future], [WaitAll] and [WaitAny], through package tagwire. The other
 // names are for the layers above, and may change.

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 )
 
-// streakLimit is how many waits in a row callers must finish by their own polling,
+// streakLimit is how many results in a row callers must get by their own polling or taking,
 // with nobody else woken, before the channel poller gets out of their way.
 const streakLimit = 64
 

@@ -115,7 +115,7 @@ func TestOnlyADenseRunOfTakesSendsTheChannelPollerAway(t *testing.T) {
 	cq := newPool(t, PoolOptions{Clock: realClock{}}).CQs()[0]
 	cq.Group().Subscribe()
 	wantedAfterRun := func(took time.Duration) bool {
-		cq.takesSince = monotonic() - took
+		cq.takes.since = monotonic() - took
 		for range streakLimit {
 			cq.Took()
 		}
@@ -123,4 +123,9 @@ func TestOnlyADenseRunOfTakesSendsTheChannelPollerAway(t *testing.T) {
 	}
 	require.True(t, wantedAfterRun(denseRun))
 	require.False(t, wantedAfterRun(-patience))
+	require.False(t, wantedAfterRun(2*sparseRun), "it may only have been interrupted")
+	cq.Group().Poll()
+	require.False(t, wantedAfterRun(2*sparseRun), "it has polled")
+	require.True(t, wantedAfterRun(2*sparseRun), "the receiver has slowed down")
+	require.True(t, cq.pollers.channelPoller.on.Load())
 }

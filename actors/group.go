@@ -19,6 +19,7 @@ type Group struct {
 func (g *Group) Poll() (worked bool) {
 	for _, cq := range g.cqs {
 		if cq.tryTurn() {
+			cq.takes.sparse = false
 			held := cq.holdWakes()
 			worked = cq.Poll() || worked
 			cq.leaveAfterPoll(held)

@@ -13,6 +13,8 @@ import (
 //  2. Meanwhile it offers its processor to goroutines that are waiting for one.
 //  3. Last it yields its thread, in case the peer is waiting for this core: once, and
 //     again while other threads take it, since the peer may have several.
+//
+// With dedicated progress, step 3 differs: see dedicated.go.
 const (
 	// glance is enough for a peer that is spinning on shared memory to answer.
 	glance = time.Microsecond

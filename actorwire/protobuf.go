@@ -22,7 +22,7 @@ func marshal(buf []byte, m protoreflect.Message) ([]byte, error) {
 		return proto.MarshalOptions{}.MarshalAppend(buf, m.Interface())
 	}
 	if _, err := methods.CheckInitialized(protoiface.CheckInitializedInput{Message: m}); err != nil {
-		return nil, err
+		return buf, err
 	}
 	buf = slices.Grow(buf, methods.Size(protoiface.SizeInput{Message: m}).Size)
 	out, err := methods.Marshal(protoiface.MarshalInput{Message: m, Buf: buf, Flags: protoiface.MarshalUseCachedSize})

@@ -14,6 +14,18 @@ import (
 // namePart has two required fields.
 type namePart = descriptorpb.UninterpretedOption_NamePart
 
+func TestATypeThatIsNotGeneratedIsDecodedToo(t *testing.T) {
+	want := wrapperspb.String("text")
+	data, err := marshal(nil, want.ProtoReflect())
+	require.NoError(t, err)
+	dynamic := protobufType{found: dynamicpb.NewMessageType(want.ProtoReflect().Descriptor())}
+	got, err := dynamic.unmarshal(data)
+	require.NoError(t, err)
+	again, err := marshal(nil, got.(*dynamicpb.Message))
+	require.NoError(t, err)
+	require.Equal(t, data, again)
+}
+
 func TestProtobufIsEncodedAndDecodedAsByPackageProto(t *testing.T) {
 	nested, err := structpb.NewList([]any{"a", []any{1.5, []any{true}}})
 	require.NoError(t, err)

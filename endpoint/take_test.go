@@ -269,3 +269,44 @@ func TestReceivesThatFollowSendsSoonStopLookingAtAnEmptyRing(t *testing.T) {
 		require.True(t, actors.Resolved(peer.RecvAsync(t.Context(), proto.Any(), make([]byte, 1))), "it follows no send")
 	}
 }
+
+// afterVainLook returns a peer whose next receive would skip its look at the ring.
+func afterVainLook(t *testing.T) (*harness, *ring) {
+	b := newHarness(t)
+	peer := b.accept()
+	peer.RecvAsync(t.Context(), proto.Exact(99), nil)
+	require.NoError(t, peer.Send(t.Context(), 0, nil))
+	return b, peer
+}
+
+func TestAProbedMessageIsReceivedAtOnceAfterAVainLook(t *testing.T) {
+	_, peer := afterVainLook(t)
+	peer.send(1, 1)
+	_, found, err := peer.TryProbe(proto.Exact(1))
+	require.NoError(t, err)
+	require.True(t, found)
+	require.True(t, actors.Resolved(peer.RecvAsync(t.Context(), proto.Exact(1), make([]byte, 1))))
+}
+
+func TestAReceiveFailsAfterAVainLookAndTheEndpointsEnd(t *testing.T) {
+	b, peer := afterVainLook(t)
+	b.shared.ForceClose(peer.Endpoint, hwio.ErrClosed)
+	b.run()
+	_, err := peer.RecvAsync(t.Context(), proto.Any(), nil).Wait()
+	require.ErrorIs(t, err, hwio.ErrClosed)
+}
+
+func TestReceivesOfQueuedMessagesPollForOthers(t *testing.T) {
+	const queued = 900
+	b := newHarness(t)
+	peer := b.accept()
+	peer.send(0, queued)
+	b.run()
+	other := peer.RecvAsync(t.Context(), proto.Exact(queued), make([]byte, 1))
+	peer.send(queued, 1)
+	for tag := range uint64(queued) {
+		_, err := peer.Recv(t.Context(), proto.Exact(tag), make([]byte, 1))
+		require.NoError(t, err)
+	}
+	require.True(t, actors.Resolved(other))
+}

@@ -25,8 +25,8 @@ const (
 	// towards one for no more than maxPollCredit.
 	maxPollCredit = 4 << 10
 	// A look at an empty ring costs a cache miss, and the peer another when it writes there.
-	// So after vain ones, up to maxLookPause receives are posted at once, if they follow a send
-	// and would not spin.
+	// So after looks that took nothing, up to maxLookPause receives are posted at once, if
+	// the lane has sent any frame meanwhile and they would not spin.
 	maxLookPause = 15
 )
 
@@ -140,6 +140,8 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 		if !m.empty.Load() {
 			var overtakes bool
 			if info, b, overtakes = s.takeQueuedFirst(p, tag, match, buf, limit, to); overtakes {
+				ring.unpolled += min(wire.CreditFor(info.Len), maxPollCredit)
+				ring.pollIfDue()
 				break
 			}
 		}
@@ -212,10 +214,15 @@ func (p *Peer) settleAndPoll() {
 	if err != nil {
 		p.Host.Violated(err)
 	}
-	if ring := &p.inPlace; ring.unpolled >= SettleAfter {
-		ring.unpolled, ring.reading = 0, true
-		ring.cq.Poll()
-		ring.reading = false
+	p.inPlace.pollIfDue()
+}
+
+// pollIfDue keeps the CQ polled by receives that never wait. It needs the turn, and not the lock.
+func (r *inPlace) pollIfDue() {
+	if r.unpolled >= SettleAfter {
+		r.unpolled, r.reading = 0, true
+		r.cq.Poll()
+		r.reading = false
 	}
 }
 

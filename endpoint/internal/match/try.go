@@ -2,6 +2,7 @@ package match
 
 import (
 	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/internal/backoff"
 	"github.com/tagwire/tagwire/proto"
 	"github.com/tagwire/tagwire/proto/wire"
 )
@@ -85,6 +86,7 @@ func (p *Peer) probeInPlace(match proto.Match) (info Info, answered bool) {
 		if !m.probedInPlace.Load() {
 			m.probedInPlace.Store(true)
 		}
+		ring.looks = backoff.Skipper{} // its receive is about to come
 		return Info{tag, len(payload), p}, true
 	}
 	return Info{}, payload == nil && ring.lane.Drained()
