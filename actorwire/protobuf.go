@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/runtime/protoiface"
 )
 
-// Generated messages have methods of their own, and package proto's way to those costs a
-// small message nearly as much as they do. So they are called directly, where they exist.
+// Generated messages have methods of their own, and package proto's way to those shows in
+// the time of a small message. So they are called directly, where they exist.
 
 // marshal is proto.MarshalOptions.MarshalAppend, for an empty buf.
 func marshal(buf []byte, m protoreflect.Message) ([]byte, error) {
