@@ -19,6 +19,6 @@ const (
 // yieldDedicated is pacer.yield for those threads. It goes on though nobody takes the core,
 // since the next thread in line may be on another.
 func (p *pacer) yieldDedicated() bool {
-	_, allowed := threadYields.try(yieldThreadAndProcessor)
-	return allowed && monotonic()-p.yieldingSince < maxDedicatedYields
+	_, p.yielded = threadYields.try(yieldThreadAndProcessor) // a ban is no failure, and has its own back-off
+	return p.yielded && monotonic()-p.yieldingSince < maxDedicatedYields
 }

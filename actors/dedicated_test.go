@@ -26,7 +26,14 @@ func TestOnlyADedicatedPinnedPollerYields(t *testing.T) {
 		}
 	}
 	require.False(t, spinInVain(&pacer{pinned: true}))
-	require.True(t, spinInVain(&pacer{pinned: true, dedicated: true}))
+	require.True(t, (&pacer{pinned: true, dedicated: true}).mayYield())
+}
+
+func TestABanOnYieldsDoesNotPauseThemToo(t *testing.T) {
+	defer threadYields.bannedUntil.Store(threadYields.bannedUntil.Swap(int64(monotonic() + patience)))
+	p := &pacer{pinned: true, dedicated: true}
+	spinInVain(p)
+	require.True(t, p.mayYield())
 }
 
 // The runtime would end the process, were a stack to move or a collection to wait for it.
