@@ -35,6 +35,7 @@ type CQ struct {
 	awakeUntil  time.Duration // or 0; see staysAwake
 	wakesSeen   uint32        // pollers.wakes, when occupySpareIfDue last judged their rate
 	wakesSeenAt time.Duration
+	sleeps      uint32 // since then
 	takes       takeRun
 
 	mail struct {

@@ -163,7 +163,9 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 				stays = cq.staysAwake(me)
 				sleep = !stays && cq.arm()
 			}
-			cq.asleep = sleep
+			if cq.asleep = sleep; sleep {
+				cq.sleeps++
+			}
 			cq.leaveAfterPoll(held)
 		} else if !spin && needed() {
 			yieldAll()

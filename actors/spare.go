@@ -18,6 +18,8 @@ const (
 	occupyAfter  = 8
 	occupyWithin = 2 * time.Millisecond
 	wakeGap      = 500 * time.Microsecond
+	// A CQ that sleeps more than once for wakesPerSleep has no poller to protect.
+	wakesPerSleep = 4
 	// maxEmptyYields in a row show that the core is free, so that no harm would be done.
 	maxEmptyYields = 16
 	// maxOccupation lets the processor poll the network and take others' goroutines, which only
@@ -35,8 +37,9 @@ func (cq *CQ) occupySpareIfDue() {
 	}
 	now := monotonic()
 	frequent := now-cq.wakesSeenAt < occupyWithin*time.Duration((wakes-cq.wakesSeen)/occupyAfter)
-	cq.wakesSeen, cq.wakesSeenAt = wakes, now
-	if frequent && !cq.closed && !cq.pool.fakeTime && !spareOccupied.Load() && !spareOccupied.Swap(true) {
+	busy := cq.sleeps*wakesPerSleep <= wakes-cq.wakesSeen
+	cq.wakesSeen, cq.wakesSeenAt, cq.sleeps = wakes, now, 0
+	if frequent && busy && !cq.closed && !cq.pool.fakeTime && !spareOccupied.Load() && !spareOccupied.Swap(true) {
 		cq.pool.goroutines.Go(cq.occupySpare) // the progress goroutine ends only after the CQ has closed
 	}
 }

@@ -22,6 +22,8 @@ func TestTheSpareProcessorIsOccupiedOnlyWhileWakesAreFrequent(t *testing.T) {
 	p.do(func() {
 		cq.wakesSeenAt = monotonic() - 2*occupyWithin
 		require.False(t, occupies())
+		cq.wakesSeenAt, cq.sleeps = monotonic(), occupyAfter
+		require.False(t, occupies(), "it has slept for each")
 		wait.Until(t, patience, "it is occupied", func() bool {
 			cq.wakesSeenAt = monotonic()
 			return occupies()
