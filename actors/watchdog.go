@@ -14,7 +14,8 @@ const (
 )
 
 // waryFor is how long the channel poller stays on beside any streak, after callers that
-// were counted on to poll have stopped, and left a waiter's result to the watchdog.
+// were counted on to poll have stopped, and left a waiter's result to the watchdog. That
+// must have happened twice within two such times: once, they may only have been interrupted.
 const waryFor = 200 * time.Millisecond
 
 // watchdog calls a driver when callers have stopped polling.
@@ -25,6 +26,7 @@ type watchdog struct {
 	polled    atomic.Bool  // by a caller, since the last check
 	hurried   atomic.Bool  // for good
 	waryUntil atomic.Int64 // a time.Duration by monotonic, or 0; see waryFor
+	rescuedAt atomic.Int64 // likewise: when a waiter was last left to it
 }
 
 func (w *watchdog) init(check func()) {
@@ -84,10 +86,16 @@ func (cq *CQ) rescue() {
 	if d.demand.Load() > 0 && d.streak.Load() >= streakLimit {
 		before := d.wakes.Load()
 		if cq.group.Poll(); d.wakes.Load() != before {
-			d.watchdog.waryUntil.Store(int64(monotonic() + waryFor))
+			d.watchdog.noteRescue(monotonic())
 		}
 	}
 	cq.summon()
+}
+
+func (w *watchdog) noteRescue(now time.Duration) {
+	if last := time.Duration(w.rescuedAt.Swap(int64(now))); last != 0 && now-last < 2*waryFor {
+		w.waryUntil.Store(int64(now + waryFor))
+	}
 }
 
 // wary reports whether callers have lately left somebody waiting.

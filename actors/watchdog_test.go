@@ -47,9 +47,23 @@ func TestCallersThatLeaveAWaiterToTheWatchdogAreNotCountedOnForAWhile(t *testing
 
 	require.True(t, countedOnAfterRescue(func() {}), "nobody was waiting for that")
 	before := monotonic()
+	require.True(t, countedOnAfterRescue(g.Fed), "once is no pattern")
 	countedOn := countedOnAfterRescue(g.Fed)
 	require.True(t, !countedOn || monotonic()-before >= waryFor)
 
 	pollers.watchdog.waryUntil.Store(1)
 	require.False(t, cq.wantsChannelPoller(), "the time is over")
+}
+
+func TestOnlyRescuesThatRecurMakeTheWatchdogWary(t *testing.T) {
+	var w watchdog
+	now := time.Hour
+	for _, step := range []struct {
+		after time.Duration
+		wary  bool
+	}{{0, false}, {2 * waryFor, false}, {minNap, true}, {waryFor + minNap, true}} {
+		now += step.after
+		w.noteRescue(now)
+		require.Equal(t, step.wary, w.waryUntil.Load() > int64(now), "after %v", step.after)
+	}
 }
