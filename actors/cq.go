@@ -35,7 +35,7 @@ type CQ struct {
 	awakeUntil  time.Duration // or 0; see staysAwake
 	wakesSeen   uint32        // pollers.wakes, when occupySpareIfDue last judged their rate
 	wakesSeenAt time.Duration
-	sleeps      uint32 // since then
+	movedBulk   bool // yieldAfterBytes have been copied since
 	takes       takeRun
 
 	mail struct {
@@ -170,7 +170,7 @@ func (cq *CQ) holdWakes() (held bool) { return cq.pollers.demand.Load() > 1 && c
 func (cq *CQ) leaveAfterPoll(held bool) {
 	yields := cq.copied >= yieldAfterBytes
 	if yields {
-		cq.copied = 0
+		cq.copied, cq.movedBulk = 0, true
 	}
 	cq.occupySpareIfDue()
 	if cq.Leave(); held {

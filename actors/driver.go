@@ -163,9 +163,7 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 				stays = cq.staysAwake(me)
 				sleep = !stays && cq.arm()
 			}
-			if cq.asleep = sleep; sleep {
-				cq.sleeps++
-			}
+			cq.asleep = sleep
 			cq.leaveAfterPoll(held)
 		} else if !spin && needed() {
 			yieldAll()

@@ -15,11 +15,12 @@ import (
 // occupies that one, and yields its thread to whatever else wants the core.
 const (
 	// occupyAfter wakes within occupyWithin start it. It ends when there has been none for wakeGap.
-	occupyAfter  = 8
-	occupyWithin = 2 * time.Millisecond
-	wakeGap      = 500 * time.Microsecond
-	// A CQ that sleeps more than once for wakesPerSleep has no poller to protect.
-	wakesPerSleep = 4
+	occupyAfter  = 16
+	occupyWithin = 800 * time.Microsecond
+	wakeGap      = 200 * time.Microsecond
+	// Beside large copies, which keep both cores busy between wakes, those times are bulkFactor
+	// times as long.
+	bulkFactor = 5
 	// maxEmptyYields in a row show that the core is free, so that no harm would be done.
 	maxEmptyYields = 16
 	// maxOccupation lets the processor poll the network and take others' goroutines, which only
@@ -35,20 +36,22 @@ func (cq *CQ) occupySpareIfDue() {
 	if wakes-cq.wakesSeen < occupyAfter || !host.oneSpare {
 		return
 	}
-	now := monotonic()
-	frequent := now-cq.wakesSeenAt < occupyWithin*time.Duration((wakes-cq.wakesSeen)/occupyAfter)
-	busy := cq.sleeps*wakesPerSleep <= wakes-cq.wakesSeen
-	cq.wakesSeen, cq.wakesSeenAt, cq.sleeps = wakes, now, 0
-	if frequent && busy && !cq.closed && !cq.pool.fakeTime && !spareOccupied.Load() && !spareOccupied.Swap(true) {
-		cq.pool.goroutines.Go(cq.occupySpare) // the progress goroutine ends only after the CQ has closed
+	now, within, gap := monotonic(), occupyWithin, wakeGap
+	if cq.movedBulk {
+		within, gap = bulkFactor*within, bulkFactor*gap
+	}
+	frequent := now-cq.wakesSeenAt < within*time.Duration((wakes-cq.wakesSeen)/occupyAfter)
+	cq.wakesSeen, cq.wakesSeenAt, cq.movedBulk = wakes, now, false
+	if frequent && !cq.closed && !cq.pool.fakeTime && !spareOccupied.Load() && !spareOccupied.Swap(true) {
+		cq.pool.goroutines.Go(func() { cq.occupySpare(gap) }) // the progress goroutine ends only after the CQ has closed
 	}
 }
 
-func (cq *CQ) occupySpare() {
+func (cq *CQ) occupySpare(gap time.Duration) {
 	defer spareOccupied.Store(false)
 	start := monotonic()
 	wakes, wokeAt := cq.pollers.wakes.Load(), start
-	for now, empty := start, 0; now-start < maxOccupation && now-wokeAt < wakeGap && empty < maxEmptyYields; {
+	for now, empty := start, 0; now-start < maxOccupation && now-wokeAt < gap && empty < maxEmptyYields; {
 		before := monotonic()
 		yieldThread()
 		if now, empty = monotonic(), empty+1; now-before > emptyYield {

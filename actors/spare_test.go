@@ -22,12 +22,19 @@ func TestTheSpareProcessorIsOccupiedOnlyWhileWakesAreFrequent(t *testing.T) {
 	p.do(func() {
 		cq.wakesSeenAt = monotonic() - 2*occupyWithin
 		require.False(t, occupies())
-		cq.wakesSeenAt, cq.sleeps = monotonic(), occupyAfter
-		require.False(t, occupies(), "it has slept for each")
 		wait.Until(t, patience, "it is occupied", func() bool {
 			cq.wakesSeenAt = monotonic()
 			return occupies()
 		})
 	})
-	wait.Until(t, patience, "it is given up", func() bool { return !spareOccupied.Load() })
+	givenUp := func() bool { return !spareOccupied.Load() }
+	wait.Until(t, patience, "it is given up", givenUp)
+
+	p.do(func() {
+		wait.Until(t, patience, "rarer wakes count beside large copies", func() bool {
+			cq.wakesSeenAt, cq.movedBulk = monotonic()-2*occupyWithin, true
+			return occupies()
+		})
+	})
+	wait.Until(t, patience, "it is given up", givenUp)
 }
