@@ -98,7 +98,11 @@ func TestALargeScatteredReceiveNeedsNoBufferForTheWhole(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		require.NoError(t, tagwire.WaitAll(a.SendAsync(ctx, 1, data), b.RecvScatterAsync(ctx, tagwire.Any(), bufs...)))
 		runtime.ReadMemStats(&after)
-		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(len(data)/2))
+		limit := len(data) / 2
+		if testutil.Race { // its pools drop buffers at random, and TCP's then come to a third of data
+			limit = len(data)
+		}
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(limit))
 		testutil.SameBytes(t, data, bytes.Join(bufs, nil))
 	})
 }
