@@ -16,6 +16,9 @@ const (
 	maxDedicatedPause = 128
 )
 
+// yieldsProcessors reports whether the pool's pollers and waiters do so.
+func (p *Pool) yieldsProcessors() bool { return p.dedicated && host.parallel }
+
 // yieldDedicated is pacer.yield for those threads. It goes on though nobody takes the core,
 // since the next thread in line may be on another.
 func (p *pacer) yieldDedicated() bool {

@@ -32,8 +32,12 @@ func TestOnlyADedicatedPinnedPollerYields(t *testing.T) {
 func TestABanOnYieldsDoesNotPauseThemToo(t *testing.T) {
 	defer threadYields.bannedUntil.Store(threadYields.bannedUntil.Swap(int64(monotonic() + patience)))
 	p := &pacer{pinned: true, dedicated: true}
-	spinInVain(p)
+	require.False(t, spinInVain(p))
 	require.True(t, p.mayYield())
+
+	threadYields.bannedUntil.Store(0)
+	p.startYielding()
+	require.True(t, p.yielded)
 }
 
 // The runtime would end the process, were a stack to move or a collection to wait for it.

@@ -65,7 +65,7 @@ func NewPool(opts PoolOptions) (*Pool, error) {
 	if len(p.shared) == 1 {
 		p.group = p.shared[0].Group()
 	} else {
-		p.group = &Group{cqs: p.shared, pacer: pacer{busyPoll: p.busyPoll, dedicated: p.dedicated && host.parallel}}
+		p.group = &Group{cqs: p.shared, pacer: pacer{busyPoll: p.busyPoll, dedicated: p.yieldsProcessors()}}
 	}
 	return p, nil
 }
@@ -164,7 +164,7 @@ func (p *Pool) newCQ(role role) (*CQ, error) {
 	d := &cq.pollers
 	d.channelPoller.wake, d.progress.wake = make(chan struct{}, 1), make(chan struct{}, 1)
 	d.progress.pacer.pinned = true
-	if role == dedicated && host.parallel {
+	if p.yieldsProcessors() {
 		d.progress.pacer.dedicated, cq.group.pacer.dedicated = true, true
 	}
 	if p.busyPoll && role != bulk {

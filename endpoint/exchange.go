@@ -56,19 +56,20 @@ func (s *inboxSink) beginExchange(from *match.Peer) bool {
 
 // endExchange judges the guess, if there is one, when the next message or the Inbox's end has come.
 func (s *inboxSink) endExchange() {
-	switch x := &s.exchange; {
-	case !x.isOpen():
+	x := &s.exchange
+	if !x.isOpen() {
 		return
-	case x.steps.Load() == stepsDone:
+	}
+	if x.steps.Load() == stepsDone {
 		x.pauses.Succeeded(trustedRun)
-	default:
+	} else {
 		x.steps.Store(stepsDone)
 		x.pauses.Failed(maxExchangePause)
 	}
-	if from := s.exchange.from; from.exchange.Load() == s {
-		from.exchange.CompareAndSwap(s, nil)
+	if x.from.exchange.Load() == s { // a send has usually taken it, and a load costs less than a swap
+		x.from.exchange.CompareAndSwap(s, nil)
 	}
-	s.exchange.from = nil
+	x.from = nil
 }
 
 // step notes a step of the reader's, and after the last one polls for the next message. The

@@ -74,7 +74,9 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 			break
 		}
 	}
-	if ring.noteLook(info.From != nil); info.From == nil && s.From == nil {
+	took := info.From != nil
+	ring.noteLook(took)
+	if !took && s.From == nil {
 		m.preferred.CompareAndSwap(p, nil) // or a quiet peer would keep the place for good
 	}
 	ring.cq.Leave()
