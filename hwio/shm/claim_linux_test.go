@@ -45,7 +45,8 @@ func TestAStreamClaimsNoLineThatIsUnread(t *testing.T) {
 			}
 			queue = queue[n:]
 		}
-		for a.tx.position < 6*ringBytes {
+		for a.tx.position < 12*ringBytes {
+			a.setRotating(a.tx.position/ringBytes/3%2 == 1)
 			for post() {
 				continue
 			}
@@ -57,7 +58,7 @@ func TestAStreamClaimsNoLineThatIsUnread(t *testing.T) {
 				a.Trim()
 			}
 		}
-		require.Greater(t, a.tx.claimed, uint64(5*ringBytes))
+		require.Greater(t, a.tx.claimed, uint64(8*ringBytes))
 	}
 }
 

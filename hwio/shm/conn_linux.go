@@ -48,8 +48,8 @@ func newConn(s socket, file *mapping, dialler bool, peer process, cookie *proof)
 	}
 	shared := layoutOf(file.bytes)
 	c := &conn{mine: &shared.sides[me], peer: &shared.sides[other], socket: s, credentials: peer.Credentials}
-	c.rx = reader{ring: &shared.rings[other], consumed: &c.mine.consumed}
-	c.tx = newWriter(&shared.rings[me], &c.peer.consumed)
+	c.rx = reader{ring: newRing(&shared.rings, other), consumed: &c.mine.consumed}
+	c.tx = newWriter(newRing(&shared.rings, me), &c.peer.consumed)
 	c.lender = &lender{
 		file: file, mine: c.mine, peer: c.peer, process: peer, cookie: cookie,
 		loans:    loans{table: &shared.loans[me]},
@@ -194,21 +194,6 @@ func (c *conn) ringWriterIfOwed() {
 	}
 }
 
-// Trim frees this side's half of the file. The peer frees the other.
-func (c *conn) Trim() {
-	if c.closed.Load() {
-		return
-	}
-	if c.rx.lag() > 0 {
-		c.publish()
-	}
-	c.ringWriterIfOwed()
-	c.tx.trim()
-	c.loans.trim()
-	c.exports.retry()
-	c.imports.sweep()
-}
-
 func (c *conn) Close() error {
 	if c.closed.Swap(true) {
 		return nil
@@ -218,6 +203,7 @@ func (c *conn) Close() error {
 		c.bell.Unwatch(int(c.socket))
 	}
 	c.recheck.cancel()
+	c.tx.rotation.stop()
 	// Once these return, no other goroutine uses the socket.
 	c.exports.close()
 	c.imports.close()

@@ -46,6 +46,9 @@ func (c *copier) copy(dst, src []byte) {
 	}
 }
 
+// hurry starts the trials now.
+func (c *copier) hurry() { *c = copier{bypass: c.bypass, copies: roundCopies - 2*trialCopies} }
+
 // gainsByPrefetch reports whether the copy after the next goes through the cache, untimed.
 // A prefetch would hide the cost that a trial is to find.
 func (c *copier) gainsByPrefetch() bool { return !c.bypass && roundCopies-c.copies-2 >= 2*trialCopies }

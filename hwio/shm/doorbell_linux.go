@@ -25,6 +25,7 @@ func (c *conn) Arm(interest hwio.Interest) bool {
 	}
 	c.ringWriterIfOwed()
 	c.tx.streak = 0
+	c.tx.endRotationIfStale()
 	if c.tx.unfenced {
 		c.setUnfenced(false)
 	}

@@ -10,13 +10,30 @@ import "sync/atomic"
 //
 // A frame exists once its commit word bears the stamp of its position:
 //
-//	63..32: stamp   31: last frame of its run   30..0: payload size
+//	63..32: stamp   31: last frame of its run   30: the ring rotates after it   29..0: payload size
 //
 // Until then the word is zero, or the commit word of the lap before.
 const (
 	lastOfRun = 1 << 31
-	sizeMask  = lastOfRun - 1
+	rotates   = 1 << 30
+	sizeMask  = rotates - 1
 )
+
+// ring is one direction's memory. It is at the buffer that has the next frame.
+type ring struct {
+	*ringMemory
+	table          *ringTable
+	buffer, writer int
+}
+
+func newRing(table *ringTable, writer int) ring {
+	return ring{ringMemory: &table[0][writer], table: table, writer: writer}
+}
+
+// ahead returns the buffer that n rotations lead to.
+func (r *ring) ahead(n int) *ringMemory { return &r.table[(r.buffer+n)%ringBuffers][r.writer] }
+
+func (r *ring) rotate() { r.ringMemory, r.buffer = r.ahead(1), (r.buffer+1)%ringBuffers }
 
 // stamp is never zero, and differs from one lap to the next.
 func stamp(position uint64) uint32 { return uint32(position) | 1 }

@@ -23,13 +23,13 @@ func (c *conn) PostInline(kind uint8, code uint16, a uint64, payload []byte) boo
 	if orderedStores && !w.unfenced && w.streak >= streamFrames {
 		c.setUnfenced(true)
 	}
-	head := w.fill(position, next, payload)
+	head, word := w.fill(position, next, payload)
 	h := &head.header
 	h.Kind, h.Flags, h.Code, h.Aux, h.A, h.B = kind, 0, code, 0, a, 0
 	w.position = next
 	c.rx.lead = lead{}
 	race.Sync()
-	w.commit(head, commitWord(position, size)|lastOfRun)
+	w.commit(head, word|lastOfRun)
 	if c.peerAwaits(hwio.Readable) {
 		c.ringPeer()
 	}
@@ -66,7 +66,7 @@ func (c *conn) PeekInline(kind uint8, spins int) (a uint64, payload []byte) {
 func (c *conn) SkipInline(size int) {
 	c.tx.streak = 0
 	c.rx.lead.run++
-	c.rx.position = after(c.rx.position, uint64(size))
+	c.rx.step(uint64(size))
 	if c.rx.lag() >= busyLagBytes {
 		c.publish()
 	}

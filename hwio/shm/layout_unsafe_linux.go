@@ -11,7 +11,7 @@ import (
 
 const (
 	// version changes with the layout below, and with any message on a socket.
-	version = 1
+	version = 2
 
 	// lineBytes is a cache line, and the alignment of frames.
 	lineBytes = 64
@@ -25,6 +25,9 @@ const (
 	ringBytes = 256 << 10
 	// overhangBytes follow the ring, so that a lap's last frame is in one piece.
 	overhangBytes = maxPayloadBytes + 4096
+	// ringBuffers is how many places a ring has for its laps: see rotation_linux.go. Together
+	// they are twice a Zen 4 core's own cache. More gained nothing there.
+	ringBuffers = 8
 	// maxLoans bounds one side's open loans; Lend refuses more.
 	maxLoans = 4096
 
@@ -35,8 +38,8 @@ const (
 type layout struct {
 	sides [2]side
 	_     [4096 - 2*unsafe.Sizeof(side{})]byte
-	loans [2]loanTable  // by lender
-	rings [2]ringMemory // by writer
+	loans [2]loanTable // by lender
+	rings ringTable
 }
 
 // side is what one peer tells the other.
@@ -60,6 +63,7 @@ type side struct {
 type (
 	loanTable  [maxLoans]atomic.Uint64
 	ringMemory [ringBytes + overhangBytes]byte
+	ringTable  [ringBuffers][2]ringMemory // by buffer, then by writer
 )
 
 // frameHead starts a frame. The payload follows, so 32 bytes share its line.

@@ -25,7 +25,7 @@ const (
 
 // reader is the receiving end of a ring.
 type reader struct {
-	ring     *ringMemory    // untrusted
+	ring     ring           // untrusted
 	consumed *atomic.Uint64 // written, and never read back
 
 	position     uint64 // of the next frame
@@ -38,8 +38,12 @@ type reader struct {
 // peek returns the next commit word, and whether it belongs to a frame. It may
 // be nonsense either way.
 func (r *reader) peek() (word uint64, committed bool) {
-	word = atomic.LoadUint64(&r.ring.head(r.position).commit)
-	return word, word != 0 && uint32(word>>32) != stamp(r.position-ringBytes)
+	return r.ring.peek(r.position)
+}
+
+func (m *ringMemory) peek(position uint64) (word uint64, committed bool) {
+	word = atomic.LoadUint64(&m.head(position).commit)
+	return word, word != 0 && uint32(word>>32) != stamp(position-ringBytes)
 }
 
 // accept checks a committed word and steps over its frame. The payload is
@@ -49,8 +53,18 @@ func (r *reader) accept(word uint64) (*hwio.Header, []byte, bool) {
 	if uint32(word>>32) != stamp(position) || size > maxPayloadBytes {
 		return nil, nil, false
 	}
+	header, payload := &r.ring.head(position).header, r.ring.payload(position, size)
+	r.step(size)
+	return header, payload, true
+}
+
+// step moves past the next frame, which has size bytes of payload.
+func (r *reader) step(size uint64) {
+	position := r.position
 	r.position = after(position, size)
-	return &r.ring.head(position).header, r.ring.payload(position, size), true
+	if r.position%ringBytes == 0 && atomic.LoadUint64(&r.ring.head(position).commit)&rotates != 0 {
+		r.ring.rotate()
+	}
 }
 
 func (r *reader) errCorrupt(word uint64) error {

@@ -56,7 +56,8 @@ func TestRingIsAQueue(t *testing.T) {
 				}
 				queue, b.frames = queue[len(b.frames):], nil
 			},
-			"trim": func(*rapid.T) { b.Trim(); a.Trim() },
+			"trim":   func(*rapid.T) { b.Trim(); a.Trim() },
+			"rotate": func(t *rapid.T) { a.setRotating(rapid.Bool().Draw(t, "on")) },
 		})
 	})
 }
@@ -201,11 +202,11 @@ func exercise(t *testing.T, victim, peer *end) {
 }
 
 // scribble applies a script of 4-byte steps to the words that victim reads.
-func scribble(victim *end, script []byte) {
+func scribble(victim *end, buffer *ringMemory, script []byte) {
 	position := uint64(0)
 	for ; len(script) >= 4; script = script[4:] {
 		value := uint64(script[1]) | uint64(script[2])<<8 | uint64(script[3])<<16
-		commit := &victim.rx.ring.head(position).commit
+		commit := &buffer.head(position).commit
 		switch script[0] % 8 {
 		case 0:
 			atomic.StoreUint64(commit, value<<(script[0]>>2))
@@ -221,7 +222,7 @@ func scribble(victim *end, script []byte) {
 			atomic.StoreUint64(commit, commitWord(position, value))
 		default:
 			size := value % (maxPayloadBytes + 1)
-			atomic.StoreUint64(commit, commitWord(position, size))
+			atomic.StoreUint64(commit, commitWord(position, size)|uint64(script[0]>>7)*rotates)
 			position = after(position, size)
 		}
 	}
@@ -237,14 +238,15 @@ func FuzzRing(f *testing.F) {
 	f.Add([]byte{5, 0, 0, 1, 5, 0, 0, 1, 5, 0, 0, 1, 5, 0, 0xff, 0, 5, 0, 0, 1}, false) // fills the overhang
 	f.Fuzz(func(t *testing.T, script []byte, concurrent bool) {
 		victim, peer := pair(t)
-		scribble(victim, script)
+		buffer := victim.rx.ring.ringMemory
+		scribble(victim, buffer, script)
 		var stop atomic.Bool
 		var rewriter sync.WaitGroup
 		defer rewriter.Wait()
 		defer stop.Store(true)
 		rewriter.Go(func() {
 			for concurrent && !stop.Load() {
-				scribble(victim, script)
+				scribble(victim, buffer, script)
 			}
 		})
 		exercise(t, victim, peer)

@@ -28,6 +28,7 @@ const recheckDelay = time.Millisecond
 // recheck is a sleeper's second look at the ring.
 type recheck struct {
 	timer    *time.Timer
+	buffer   atomic.Pointer[ringMemory]
 	position atomic.Uint64
 }
 
@@ -37,18 +38,20 @@ func (r *recheck) cancel() {
 	}
 }
 
+// arrived may pair one sleep's buffer with the next one's position. That is harmless, since
+// the next has its own look.
+func (r *recheck) arrived() bool {
+	_, committed := r.buffer.Load().peek(r.position.Load())
+	return committed
+}
+
 func (c *conn) lookAgainLater() {
-	if c.recheck != nil {
-		c.recheck.position.Store(c.rx.position)
-		c.recheck.timer.Reset(recheckDelay)
-		return
+	if c.recheck == nil {
+		r := new(recheck)
+		r.timer = time.AfterFunc(time.Hour, func() { c.imports.wakeIf(r.arrived) })
+		c.recheck = r
 	}
-	r, ring := new(recheck), c.rx.ring
-	arrived := func() bool {
-		_, committed := (&reader{ring: ring, position: r.position.Load()}).peek()
-		return committed
-	}
-	r.position.Store(c.rx.position)
-	r.timer = time.AfterFunc(recheckDelay, func() { c.imports.wakeIf(arrived) })
-	c.recheck = r
+	c.recheck.buffer.Store(c.rx.ring.ringMemory)
+	c.recheck.position.Store(c.rx.position)
+	c.recheck.timer.Reset(recheckDelay)
 }

@@ -5,6 +5,7 @@ package shm
 import (
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/race"
@@ -28,7 +29,7 @@ const (
 
 // writer is the sending end of a ring.
 type writer struct {
-	ring     *ringMemory
+	ring     ring
 	consumed *atomic.Uint64 // the reader's cursor; untrusted
 
 	position uint64 // of the next frame
@@ -39,6 +40,10 @@ type writer struct {
 	streak   int    // frames since the last reply or sleep
 	unfenced bool   // see stream_linux.go
 	copier   copier
+	rotation rotation
+	// rotated says that this lap is in another buffer than the last. No cache of the reader's
+	// has its lines, so claiming them or bypassing the cache would only cost time.
+	rotated bool
 
 	// stale holds the lines that start with old payload, which could pass for a
 	// commit word. Such a word is cleared before the reader can reach it.
@@ -46,8 +51,8 @@ type writer struct {
 	stale lineSet
 }
 
-func newWriter(ring *ringMemory, consumed *atomic.Uint64) writer {
-	return writer{ring: ring, consumed: consumed, limit: ringBytes, copier: newCopier()}
+func newWriter(ring ring, consumed *atomic.Uint64) writer {
+	return writer{ring: ring, consumed: consumed, limit: ringBytes, copier: newCopier(), rotation: newRotation()}
 }
 
 // write publishes a run of leading frames and returns their number, which is
@@ -58,7 +63,7 @@ func newWriter(ring *ringMemory, consumed *atomic.Uint64) writer {
 // fence.
 func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 	start, position := w.position, w.position
-	var first uint64
+	firstHead, first := w.ring.head(start), uint64(0)
 	for n < len(frames) && position-start < runBytes {
 		frame := &frames[n]
 		size := uint64(len(frame.Payload))
@@ -74,9 +79,8 @@ func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 			}
 		}
 		n++
-		head := w.fill(position, next, frame.Payload)
+		head, word := w.fill(position, next, frame.Payload)
 		head.header = frame.Header
-		word := commitWord(position, size)
 		if n == len(frames) {
 			word |= lastOfRun
 		}
@@ -92,16 +96,18 @@ func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 	}
 	w.position = position
 	race.Sync()
-	w.commit(w.ring.head(start), first)
+	w.commit(firstHead, first)
 	return n, err
 }
 
 // fill copies in the payload of the frame that runs from position to next, and
-// returns its head.
-func (w *writer) fill(position, next uint64, payload []byte) *frameHead {
-	span := next - position
+// returns its head and its commit word.
+func (w *writer) fill(position, next uint64, payload []byte) (head *frameHead, word uint64) {
+	span, size := next-position, uint64(len(payload))
+	head, word = w.ring.head(position), commitWord(position, size)
+	place := w.ring.payload(position, size)
 	switch w.streak++; {
-	case w.streak <= streamFrames:
+	case w.streak <= streamFrames || w.rotated:
 	case span > maxClaimBytes:
 		w.prefetch(next, span)
 	case next+aheadBytes > w.claimed:
@@ -110,15 +116,33 @@ func (w *writer) fill(position, next uint64, payload []byte) *frameHead {
 	if span > lineBytes {
 		w.stale.add(position+lineBytes, next)
 	}
+	if next%ringBytes == 0 {
+		word |= w.endLap()
+	}
 	if w.stale.take(next) {
 		w.ring.head(next).commit = 0
 	}
-	if place := w.ring.payload(position, uint64(len(payload))); len(payload) < minBypassBytes {
+	if size < minBypassBytes || w.rotated {
 		copy(place, payload)
 	} else {
 		w.copier.copy(place, payload)
 	}
-	return w.ring.head(position)
+	return head, word
+}
+
+// endLap chooses the next lap's buffer, and returns the flag that tells the reader.
+func (w *writer) endLap() (flag uint64) {
+	w.endRotationIfStale()
+	rotated := w.rotated
+	if w.rotated = w.rotation.endLap(time.Since(epoch)); !w.rotated {
+		if rotated {
+			w.copier.hurry() // it has been out of use, and staying is about to be judged
+		}
+		return 0
+	}
+	w.ring.rotate()
+	w.stale.add(0, ringBytes) // its commit words are older than the reader allows for
+	return rotates
 }
 
 // claim takes a batch of free lines from the reader's cache. One at a time, each would
@@ -182,22 +206,3 @@ func (w *writer) refresh() error {
 
 // blocked reports whether the last refused frame would be refused again.
 func (w *writer) blocked() bool { return w.refresh() == nil && w.wanted > w.limit }
-
-// trim frees the pages that hold no unread frame.
-func (w *writer) trim() {
-	if w.refresh() != nil {
-		return // write reports it, once it needs the cursor
-	}
-	consumed := w.limit - ringBytes
-	if consumed/pageBytes == w.trimmed/pageBytes {
-		return
-	}
-	w.trimmed = consumed
-	read, written := consumed%ringBytes, w.position%ringBytes
-	if consumed/ringBytes == w.position/ringBytes {
-		discard(w.ring[:read])
-		discard(w.ring[written:])
-	} else {
-		discard(w.ring[written:read])
-	}
-}

@@ -1,0 +1,153 @@
+//go:build !tagwire_portable
+
+package shm
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/hwio"
+)
+
+// lapClock drives a rotation with laps whose length depends on its choice.
+type lapClock struct {
+	rotation
+	now     time.Duration
+	rotates bool
+}
+
+func newLapClock(t *testing.T) *lapClock {
+	c := &lapClock{rotation: newRotation(), now: time.Hour}
+	t.Cleanup(c.stop)
+	return c
+}
+
+// run returns the share of the laps that rotated.
+func (c *lapClock) run(cycles int, stay, rotate time.Duration) float64 {
+	rotated, laps := 0, cycles*ringBuffers
+	for range laps {
+		if c.rotates {
+			c.now, rotated = c.now+rotate, rotated+1
+		} else {
+			c.now += stay
+		}
+		c.rotates = c.endLap(c.now)
+	}
+	return float64(rotated) / float64(laps)
+}
+
+func TestRotationFollowsTheQuickerWay(t *testing.T) {
+	const µs = time.Microsecond
+	c := newLapClock(t)
+	for _, host := range []struct {
+		name         string
+		stay, rotate time.Duration
+		least, most  float64
+	}{
+		{"a shared cache", 27 * µs, 9 * µs, 0.99, 1},
+		{"no shared cache", 18 * µs, 70 * µs, 0, 0.01},
+		{"a shared cache again", 27 * µs, 9 * µs, 0.99, 1},
+		{"one core", 9 * µs, 12 * µs, 0, 0.06},
+	} {
+		c.run(maxRoundCycles+settleCycles+1, host.stay, host.rotate)
+		share := c.run(10*maxRoundCycles, host.stay, host.rotate)
+		assert.True(t, host.least <= share && share <= host.most, "with %s, %.3f of the laps rotated", host.name, share)
+	}
+}
+
+func TestRotationEndsAtOnceWhenItIsFarSlower(t *testing.T) {
+	c := newLapClock(t)
+	c.run(4*maxRoundCycles, 3, 1)
+	require.Equal(t, rotating, c.state)
+	c.run(4, 2, 8)
+	require.Equal(t, staying, c.state)
+}
+
+func TestOnlyAFastAndLastingStreamRotates(t *testing.T) {
+	c := newLapClock(t)
+	assert.Zero(t, c.run(100, quickLap+1, 1), "it was slow")
+	for range 100 {
+		assert.Zero(t, c.run(firstCycles-2, 2, 1), "it came in short bursts")
+		c.now += streamGap
+	}
+	assert.False(t, c.counted)
+	assert.Positive(t, c.run(2*firstCycles, 2, 1))
+}
+
+func TestRotationsOfAProcessAreBounded(t *testing.T) {
+	var clocks []*lapClock
+	for range maxRotations {
+		clocks = append(clocks, newLapClock(t))
+		require.Positive(t, clocks[len(clocks)-1].run(2*firstCycles, 2, 1))
+	}
+	late := newLapClock(t)
+	require.Zero(t, late.run(2*firstCycles, 2, 1))
+	clocks[0].stop()
+	require.Positive(t, late.run(2, 2, 1))
+}
+
+// setRotating fixes what the next laps do, however long they take.
+func (e *end) setRotating(on bool) {
+	r := &e.tx.rotation
+	r.lastQuick, r.stayed = time.Since(epoch)+time.Hour, time.Hour
+	if r.enter(staying, maxRoundCycles); on && r.count() {
+		r.enter(rotating, maxRoundCycles)
+	}
+}
+
+// fillEveryBuffer leaves b with nothing to read.
+func fillEveryBuffer(t *testing.T, a, b *end) {
+	a.setRotating(true)
+	for end := a.tx.position + (ringBuffers+1)*ringBytes; a.tx.position < end; {
+		a.send(t, hwio.Header{}, decoy(a.tx.position, 10_000))
+		b.next(t)
+	}
+	require.Greater(t, uint64(a.residentPages(t))*pageBytes, uint64(ringBuffers*ringBytes))
+	b.Trim() // which tells a how far it has read
+}
+
+func TestOldFramesOfAnotherBufferAreNotNew(t *testing.T) {
+	a, b := pair(t)
+	fillEveryBuffer(t, a, b)
+	for lap := range 3 * ringBuffers {
+		a.setRotating(lap%3 != 2)
+		for end := a.tx.position + ringBytes; a.tx.position < end; {
+			_, committed := b.rx.peek()
+			require.False(t, committed, "at %d", b.rx.position)
+			a.send(t, hwio.Header{}, make([]byte, 1000*(lap%2)))
+			b.next(t)
+		}
+	}
+}
+
+func TestTheBuffersAreFreedWhenAStreamEnds(t *testing.T) {
+	for name, end := range map[string]func(a, b *end){
+		"idle": func(a, _ *end) { a.Trim() },
+		"slow, and asleep": func(a, _ *end) {
+			a.tx.rotation.lastQuick = -streamGap
+			a.Arm(hwio.Readable)
+		},
+		"slow, and polling": func(a, b *end) {
+			a.tx.rotation.lastQuick, a.tx.rotation.lapStart = -streamGap, -streamGap
+			for lap := a.tx.position / ringBytes; a.tx.position/ringBytes == lap; b.next(t) {
+				a.send(t, hwio.Header{}, make([]byte, 10_000))
+			}
+		},
+	} {
+		a, b := pair(t)
+		fillEveryBuffer(t, a, b)
+		end(a, b)
+		assert.Less(t, uint64(a.residentPages(t))*pageBytes, uint64(2*ringBytes), name)
+		assert.Zero(t, rotations.Load(), name)
+	}
+}
+
+func TestClosingEndsARotation(t *testing.T) {
+	a, b := pair(t)
+	fillEveryBuffer(t, a, b)
+	require.NoError(t, a.Close())
+	assert.Zero(t, rotations.Load())
+}
