@@ -81,6 +81,7 @@ func (c *Call) Sent(announced bool, err error) {
 func (c *Call) Cancel(err error) {
 	if r := c.receiving; r != nil {
 		c.decide(err)
+		c.abandoned = true      // its handler may go on after the reply
 		r.Refuse(wire.Done, "") // which resolves it
 		return
 	}

@@ -37,6 +37,7 @@ func (cl *Client) callFor(number uint64, meta []byte, size int) (*Call, error) {
 	default:
 		return c, nil
 	}
+	c.abandoned = len(meta) == 0 // the handler takes its reply for a success, and may go on
 	c.decide(cl.Host.Wrap(failure))
 	c.resolveIfDone()
 	return nil, nil
