@@ -61,17 +61,16 @@ func (r *clientRPC) tryCall(ctx context.Context, req, reply any) (err error) {
 		return err
 	}
 	defer r.cc.connections.release(r.conn)
-	ticket, ok := r.conn.calls.add(r.format.maxRecv)
-	if !ok {
+	defer r.conn.calls.Add(-1)
+	if r.conn.calls.Add(1) > maxCalls {
 		return errNeedsStream
 	}
+	ticket := r.conn.tickets.Add(1)
 	answer, err := r.exchange(ctx, ticket, req)
-	ahead := r.conn.calls.remove(ticket)
-	defer ahead.free()
 	if err != nil {
 		return err
 	}
-	return r.takeReply(answer, ahead, reply)
+	return r.takeReply(ctx, ticket, answer, reply)
 }
 
 func (r *clientRPC) exchange(ctx context.Context, ticket uint64, req any) (answer []byte, err error) {
@@ -95,8 +94,7 @@ func (r *clientRPC) exchange(ctx context.Context, ticket uint64, req any) (answe
 	return answer, err
 }
 
-// takeReply is given the response that came ahead of the reply, or nil.
-func (r *clientRPC) takeReply(answer []byte, ahead *buffer, reply any) error {
+func (r *clientRPC) takeReply(ctx context.Context, ticket uint64, answer []byte, reply any) error {
 	var o outcome
 	message, err := o.parseReply(answer)
 	switch {
@@ -113,11 +111,8 @@ func (r *clientRPC) takeReply(answer []byte, ahead *buffer, reply any) error {
 		return o.status.Err()
 	case o.flags&hasMessage == 0:
 		return errNoResponse
-	case o.flags&sentAhead == 0:
-	case ahead == nil:
-		return errMalformed
-	default:
-		message = ahead.bytes
+	case o.flags&sentApart != 0:
+		return r.receiveApart(ctx, ticket, reply)
 	}
 	return r.format.decode(message, reply)
 }

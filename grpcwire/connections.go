@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc/peer"
 
@@ -20,7 +21,8 @@ type connection struct {
 	peer  peer.Peer
 
 	regions *regionPool
-	calls   callTable
+	calls   atomic.Int32  // unary RPCs that are running as calls
+	tickets atomic.Uint64 // the latest of theirs
 
 	rpcs int // running; under connections.mu
 }
@@ -109,8 +111,6 @@ func (cs *connections) connect(ctx context.Context, dialer *tagwire.Client, wait
 		err = nil
 	case err == nil:
 		c := &connection{ep: ep, owner: dialer, peer: peerOf(ep), regions: newRegionPool(cs.worker, ep)}
-		// This fails only for an endpoint that has ended, which acquire will see.
-		_ = ep.SetHandlers(map[uint32]tagwire.Handler{responseID: c.calls.receiveResponse})
 		cs.open[c], cs.dialer = struct{}{}, cs.newDialer()
 		cs.setCurrent(c)
 	}

@@ -31,7 +31,7 @@ const (
 	maxArriving = 8
 
 	// maxInReply is the largest response, in bytes, that goes in its call's reply. A larger
-	// one is worth a round trip to get a reused buffer.
+	// one is worth a message of its own, to get a reused buffer.
 	maxInReply = 256 << 10
 
 	// maxRegions bounds the regions of one side of a connection, each of which holds one

@@ -22,7 +22,7 @@ const (
 	hasMessage  = 1 << iota // what comes before the outcome is a message, even if it is empty
 	hasHeader               // the server sent a header, even if it is empty
 	refused                 // the server is stopping, and has not run the RPC
-	sentAhead               // the message has gone in a call of its own
+	sentApart               // the message is not in the reply: see largeresponse.go
 	needsStream             // the method is not unary or there are too many calls, and it has not run
 )
 
@@ -34,7 +34,8 @@ func (o *outcome) append(b []byte) []byte {
 	b = appendStatus(b, o.status)
 	b = appendMetadata(b, o.trailer)
 	if err := checkMetadataSize(len(b) - start); err != nil {
-		return (&outcome{status: status.Convert(err)}).append(b[:start])
+		*o = outcome{status: status.Convert(err)}
+		return o.append(b[:start])
 	}
 	return b
 }

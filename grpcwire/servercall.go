@@ -33,11 +33,12 @@ func (s *session) serveCall(ctx context.Context, call *tagwire.Request) error {
 	var message *buffer
 	response, err := r.runCall(call)
 	if err == nil {
-		message, err = r.respond(response)
+		message, err = r.encodeResponse(response, s.regions)
 	}
 	o := r.endCall(err)
-	if err == nil && message == nil {
-		o.flags |= sentAhead
+	if message != nil && (len(message.bytes) > maxInReply || message.region != nil) { // a region cannot grow to take the outcome
+		r.replyApart(call, message, &o)
+		return nil
 	}
 	return reply(call, message, &o)
 }
@@ -80,26 +81,6 @@ func (r *serverRPC) fetchRequest(call *tagwire.Request) (data []byte, own *buffe
 	own = newBuffer(call.Len)
 	data = own.bytes[:call.Len]
 	return data, own, call.Recv(data)
-}
-
-// respond returns the message for the reply, or nil if it has been sent ahead.
-func (r *serverRPC) respond(response any) (*buffer, error) {
-	b, err := r.encodeResponse(response, r.session.regions)
-	if err != nil || len(b.bytes) <= maxInReply && b.region == nil {
-		return b, err
-	}
-	switch {
-	case r.sendAhead(b.bytes):
-		b.free()
-		return nil, nil
-	case r.Err() != nil:
-		b.free()
-		return nil, r.Err()
-	case b.region != nil: // which cannot grow to take the outcome
-		b.free()
-		return r.encodeResponse(response, nil)
-	}
-	return b, nil
 }
 
 // encodeResponse refuses one that the client would.

@@ -13,7 +13,6 @@ import (
 const (
 	helloID uint32 = 0x67525001 + iota
 	unaryID
-	responseID // the client's only one
 )
 
 var errMalformed = status.Error(codes.Internal, "grpcwire: the peer sent a malformed frame")
