@@ -7,5 +7,13 @@ func Linger[T any](f Future[T]) bool {
 	return Resolved(f) || f.c.group.spin(&f.c.signal) == spinWon
 }
 
+// YieldToPeer lets a peer that shares this core run, briefly, for f's sake. It does nothing
+// unless that is how the last wait had its result.
+func YieldToPeer[T any](f Future[T]) {
+	if !Resolved(f) && f.c.group.sharesCore.Load() {
+		f.c.group.yieldFor(f.c.resolved)
+	}
+}
+
 // Resolved reports whether Wait would return at once.
 func Resolved[T any](f Future[T]) bool { return f.c == nil || f.c.resolved() }

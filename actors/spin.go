@@ -47,7 +47,7 @@ func (g *Group) pollUntil(signals []*signal) spinResult {
 		if firstResolved(signals) >= 0 {
 			g.pacer.won()
 			g.extendStreak(1)
-			g.noteSharedCore(g.pacer.yielded)
+			g.noteSharedCore(g.pacer.yielded || host.oneCore)
 			return spinWon
 		}
 		switch {

@@ -70,22 +70,24 @@ func (op *sendOp) bind(f actors.Future[Info]) {
 func (e *Endpoint) submit(op *sendOp, async bool) { e.startOrMail(op, e.cq.Enter(), async) }
 
 // startOrMail is submit for a caller that has tried to enter the turn. If it has entered,
-// it starts the operation itself, and leaves.
-func (e *Endpoint) startOrMail(op *sendOp, entered, async bool) {
+// it starts the operation itself, and leaves. Behind says that an async one waits for the peer
+// to make room.
+func (e *Endpoint) startOrMail(op *sendOp, entered, async bool) (behind bool) {
 	if !entered {
 		e.ref.Tell(op)
-		return
+		return false
 	}
-	e.startForCaller(op, async)
+	behind = e.startForCaller(op, async)
 	e.cq.Leave()
+	return behind
 }
 
-func (e *Endpoint) startForCaller(op *sendOp, async bool) {
+func (e *Endpoint) startForCaller(op *sendOp, async bool) (behind bool) {
 	defer e.ref.Supervise() // an announcement calls the transport
 	q, first := &e.queues[op.space], e.routes.Lanes[0]
 	if e.batches && first.Corks(async) {
 		e.start(op, corked)
-		return
+		return false
 	}
 	switch e.start(op, atOnce); {
 	case !async || e.closeState.ended != nil: // its lane may never have started
@@ -93,7 +95,9 @@ func (e *Endpoint) startForCaller(op *sendOp, async bool) {
 		first.NoteAsync()
 	case q.waiting.Len() > 0 || first.Full():
 		e.countSends(q, queuedSend)
+		return true
 	}
+	return false
 }
 
 // await runs an operation, and waits for it.
@@ -130,7 +134,9 @@ func (e *Endpoint) submitAsync(ctx context.Context, op *sendOp, entered bool) ac
 	}
 	op.bind(f)
 	op.promise.Watch(ctx, &e.watcher)
-	e.startOrMail(op, entered, true)
+	if e.startOrMail(op, entered, true) {
+		actors.YieldToPeer(f) // a send that queues costs five times one that does not
+	}
 	return f
 }
 
