@@ -175,21 +175,16 @@ func (c *conn) fail(err error) { c.postErr, c.endErr = err, err }
 // publish gives the writer the room that has been read. One that sleeps is left to do so
 // until there is enough to be worth its waking.
 func (c *conn) publish() {
-	rx := &c.rx
-	switch rx.publish(); {
-	case !c.peerAwaits(hwio.Writable):
-		rx.wakeWriterAt = 0
-	case rx.wakeWriterAt == 0:
-		rx.wakeWriterAt = rx.position + wakeWriterBytes
-	case rx.position >= rx.wakeWriterAt:
+	c.rx.publish()
+	if c.rx.owesWake = c.peerAwaits(hwio.Writable); c.rx.owesWake && c.rx.position >= c.peer.wakeAt.Load() {
 		c.ringWriterIfOwed()
 	}
 }
 
 // ringWriterIfOwed is for a reader that has emptied the ring, or may not read on.
 func (c *conn) ringWriterIfOwed() {
-	if c.rx.wakeWriterAt != 0 {
-		c.rx.wakeWriterAt = 0
+	if c.rx.owesWake {
+		c.rx.owesWake = false
 		c.ringPeer()
 	}
 }

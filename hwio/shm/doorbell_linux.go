@@ -37,6 +37,9 @@ func (c *conn) Arm(interest hwio.Interest) bool {
 	if c.unread || c.endErr != nil || c.ready(interest) {
 		return false
 	}
+	if interest&hwio.Writable != 0 {
+		c.mine.wakeAt.Store(c.tx.wakeAt())
+	}
 	c.armed |= interest
 	c.imports.doorbellsDue.Add(1)
 	c.setArmed(c.armed)

@@ -51,7 +51,9 @@ type side struct {
 	// armed is the hwio.Interest that this side sleeps on. The other side clears
 	// it as it rings.
 	armed atomic.Uint32
-	_     [apartBytes - 4]byte
+	// wakeAt is the cursor at which this side, asleep as a writer, is worth waking.
+	wakeAt atomic.Uint64
+	_      [apartBytes - 16]byte
 
 	// unfenced is 1 while this side commits frames without a fence.
 	unfenced atomic.Uint32

@@ -18,9 +18,6 @@ const (
 	// if it has nothing to read. Either leaves room for the largest frame.
 	busyLagBytes = 16 << 10
 	idleLagBytes = 2 << 10
-	// wakeWriterBytes is how much more a reader reads before it wakes a writer that has
-	// filled the ring. The rest lasts it while that one wakes.
-	wakeWriterBytes = ringBytes / 4
 )
 
 // reader is the receiving end of a ring.
@@ -28,11 +25,11 @@ type reader struct {
 	ring     ring           // untrusted
 	consumed *atomic.Uint64 // written, and never read back
 
-	position     uint64 // of the next frame
-	published    uint64 // the last value of consumed
-	wakeWriterAt uint64 // a position, or 0 if no writer is known to sleep
-	lead         lead
-	caughtUp     bool // the last Poll found nothing
+	position  uint64 // of the next frame
+	published uint64 // the last value of consumed
+	owesWake  bool   // the writer is known to sleep
+	lead      lead
+	caughtUp  bool // the last Poll found nothing
 }
 
 // peek returns the next commit word, and whether it belongs to a frame. It may

@@ -79,7 +79,7 @@ func TestOldPayloadIsNotAFrame(t *testing.T) {
 func TestStampsOutlastTheirRange(t *testing.T) {
 	a, b := pair(t)
 	const start = 1<<32 - ringBytes
-	a.tx.position, a.tx.limit, b.rx.position = start, start+ringBytes, start
+	a.tx.position, a.tx.read, a.tx.limit, b.rx.position = start, start, start+ringBytes, start
 	b.rx.publish()
 	for i := range 3 * ringBytes / 1024 {
 		a.send(t, hwio.Header{Aux: uint32(i)}, pattern(i%2000, 0))
@@ -214,6 +214,7 @@ func scribble(victim *end, buffer *ringMemory, script []byte) {
 			victim.peer.consumed.Store(value << (script[0] >> 3))
 		case 2:
 			victim.peer.armed.Store(uint32(value))
+			victim.peer.wakeAt.Store(value)
 			victim.peer.unfenced.Store(uint32(value))
 			victim.peer.readRefusal.Store(uint32(value))
 		case 3:

@@ -3,6 +3,8 @@
 package shm
 
 import (
+	"bytes"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -150,4 +152,89 @@ func TestClosingEndsARotation(t *testing.T) {
 	fillEveryBuffer(t, a, b)
 	require.NoError(t, a.Close())
 	assert.Zero(t, rotations.Load())
+}
+
+// backlog is the frames that a writer has sent, and its reader has yet to take.
+type backlog struct {
+	t      *testing.T
+	a, b   *end
+	frames [][]byte
+}
+
+// fill returns the laps that are then unread.
+func (q *backlog) fill(size int) float64 {
+	for {
+		payload := decoy(q.a.tx.position, size)
+		n, err := q.a.Post([]hwio.Frame{{Payload: payload}})
+		require.NoError(q.t, err)
+		if n == 0 {
+			return float64(q.a.tx.position-q.b.rx.position) / ringBytes
+		}
+		q.frames = append(q.frames, payload)
+	}
+}
+
+func (q *backlog) take(n int) {
+	for _, want := range q.frames[:n] {
+		_, payload := q.b.PeekInline(0, 0)
+		require.True(q.t, bytes.Equal(want, payload), "at %d", q.b.rx.position)
+		q.b.SkipInline(len(payload))
+	}
+	q.frames = q.frames[n:]
+}
+
+func TestOnlySidesThatTakeTurnsGetADeeperRing(t *testing.T) {
+	a, b := pair(t)
+	q := backlog{t: t, a: a, b: b}
+	for range 4 {
+		require.InDelta(t, 1, q.fill(5000), 0.1, "it does not rotate")
+		q.take(len(q.frames))
+	}
+	q.fill(5000)
+	a.setRotating(true)
+	for range 8 {
+		q.take(len(q.frames) / 2)
+		require.InDelta(t, 1, q.fill(5000), 0.1, "the reader is only slow")
+	}
+	for depth := 2; depth < 2*maxDepth; depth++ {
+		q.take(len(q.frames))
+		require.InDelta(t, min(depth, maxDepth), q.fill(5000), 0.1)
+	}
+}
+
+func TestADeepRingLosesNothingWhenItsRotationEnds(t *testing.T) {
+	a, b := pair(t)
+	q, dice := backlog{t: t, a: a, b: b}, rand.New(rand.NewPCG(1, 2))
+	var deep int
+	for round := range 200 {
+		a.setRotating(round%40 < 30)
+		if q.fill(1000+dice.IntN(maxPayloadBytes-1000)) > 2 && round%40 >= 30 {
+			deep++
+		}
+		if round%40 < 20 {
+			q.take(len(q.frames))
+		} else {
+			q.take(dice.IntN(len(q.frames)/2 + 1))
+			b.Trim()
+			a.Trim()
+		}
+	}
+	q.take(len(q.frames))
+	require.Positive(t, deep, "no rotation ended with laps unread")
+}
+
+func TestASleepingWriterIsWokenOnceAQuarterOfItsRingIsFree(t *testing.T) {
+	a, b := pair(t)
+	q := backlog{t: t, a: a, b: b}
+	a.setRotating(true)
+	for range maxDepth + 1 {
+		q.take(len(q.frames))
+		q.fill(5000)
+		require.True(t, a.Arm(hwio.Writable))
+		all := len(q.frames)
+		q.take(all / 8)
+		require.True(t, b.peerAwaits(hwio.Writable))
+		q.take(all / 4)
+		require.False(t, b.peerAwaits(hwio.Writable))
+	}
 }

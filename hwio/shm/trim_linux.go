@@ -25,8 +25,8 @@ func (w *writer) trim() {
 		return // write reports it, once it needs the cursor
 	}
 	w.endRotation()
-	consumed := w.limit - ringBytes
-	if consumed/pageBytes == w.trimmed/pageBytes {
+	consumed := w.read
+	if consumed/pageBytes == w.trimmed/pageBytes || w.position-consumed > ringBytes {
 		return
 	}
 	w.trimmed = consumed
@@ -39,7 +39,7 @@ func (w *writer) trim() {
 	}
 }
 
-func (w *writer) readerIsOnThisLap() bool { return w.limit/ringBytes > w.position/ringBytes }
+func (w *writer) readerIsOnThisLap() bool { return w.read/ringBytes == w.position/ringBytes }
 
 // endRotationIfStale is for a connection that has slowed down, but is not idle.
 func (w *writer) endRotationIfStale() {

@@ -25,6 +25,8 @@ const (
 	claimFrames   = 4
 	// A stream of longer ones prefetches up to maxPrefetchBytes for the next frame.
 	maxPrefetchBytes = 8 << 10
+	// maxDepth leaves the next buffer free, since a lap's last frame clears its first word.
+	maxDepth = ringBuffers - 1
 )
 
 // writer is the sending end of a ring.
@@ -33,7 +35,9 @@ type writer struct {
 	consumed *atomic.Uint64 // the reader's cursor; untrusted
 
 	position uint64 // of the next frame
-	limit    uint64 // the last cursor seen, plus ringBytes; position <= limit
+	read     uint64 // the last cursor seen
+	depth    uint64 // laps that may be unread; 1 unless rotated
+	limit    uint64 // read, plus that; below position only after a rotation has ended
 	wanted   uint64 // the limit that the last refused frame needs
 	claimed  uint64 // see claim
 	trimmed  uint64 // the cursor at the last trim
@@ -52,7 +56,7 @@ type writer struct {
 }
 
 func newWriter(ring ring, consumed *atomic.Uint64) writer {
-	return writer{ring: ring, consumed: consumed, limit: ringBytes, copier: newCopier(), rotation: newRotation()}
+	return writer{ring: ring, consumed: consumed, limit: ringBytes, depth: 1, copier: newCopier(), rotation: newRotation()}
 }
 
 // write publishes a run of leading frames and returns their number, which is
@@ -73,8 +77,8 @@ func (w *writer) write(frames []hwio.Frame) (n int, err error) {
 		}
 		next := after(position, size)
 		if next > w.limit {
-			w.wanted = next
 			if err = w.refresh(); next > w.limit {
+				w.wanted = next
 				break
 			}
 		}
@@ -137,6 +141,7 @@ func (w *writer) endLap() (flag uint64) {
 	if w.rotated = w.rotation.endLap(time.Since(epoch)); !w.rotated {
 		if rotated {
 			w.copier.hurry() // it has been out of use, and staying is about to be judged
+			w.depth, w.limit = 1, w.read+ringBytes
 		}
 		return 0
 	}
@@ -195,14 +200,23 @@ func errPayload(size uint64) error {
 
 // refresh learns how far the reader has come.
 func (w *writer) refresh() error {
-	consumed, before := w.consumed.Load(), w.limit-ringBytes
+	consumed, before := w.consumed.Load(), w.read
 	if consumed < before || consumed > w.position {
 		return fmt.Errorf("%w: the ring's read cursor is %d, outside %d to %d",
 			hwio.ErrProtocol, consumed, before, w.position)
 	}
-	w.limit = consumed + ringBytes
+	// A full ring that is next seen empty means that the two sides take turns, as on a busy
+	// host. Longer turns cost fewer wake-ups.
+	if w.rotated && w.wanted > w.limit && consumed+busyLagBytes > w.position {
+		w.depth = min(w.depth+1, maxDepth)
+	}
+	w.read, w.limit = consumed, consumed+w.depth*ringBytes
 	return nil
 }
+
+// wakeAt is how far the reader should read before it wakes a writer that has filled the ring.
+// The rest lasts it while that one wakes.
+func (w *writer) wakeAt() uint64 { return w.read + w.depth*ringBytes/4 }
 
 // blocked reports whether the last refused frame would be refused again.
 func (w *writer) blocked() bool { return w.refresh() == nil && w.wanted > w.limit }
