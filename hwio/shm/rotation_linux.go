@@ -32,7 +32,7 @@ const (
 	// settleCycles bring the buffers into the shared cache.
 	settleCycles = 24
 	// A way's round doubles each time that it wins again.
-	minRoundCycles = 64
+	minRoundCycles = 16
 	maxRoundCycles = 512
 
 	// maxRotations bounds the rings of a process that may have pages in all of their buffers.
@@ -67,7 +67,9 @@ type rotation struct {
 	best, stayed, rotated time.Duration
 }
 
-func newRotation() rotation { return rotation{length: firstCycles, round: minRoundCycles, best: noLap} }
+func newRotation() rotation {
+	return rotation{length: firstCycles, round: 2 * minRoundCycles, best: noLap}
+}
 
 // endLap reports whether the next lap rotates.
 func (r *rotation) endLap(now time.Duration) bool {
