@@ -22,6 +22,7 @@ func (p *Pool) yieldsProcessors() bool { return p.dedicated && host.parallel }
 // yieldDedicated is pacer.yield for those threads. It goes on though nobody takes the core,
 // since the next thread in line may be on another.
 func (p *pacer) yieldDedicated() bool {
-	_, p.yielded = threadYields.try(yieldThreadAndProcessor) // a ban is no failure, and has its own back-off
-	return p.yielded && monotonic()-p.yieldingSince < maxDedicatedYields
+	now, allowed := threadYields.try(monotonic(), yieldThreadAndProcessor)
+	p.yielded = allowed // a ban is no failure, and has its own back-off
+	return allowed && now-p.toPeer.since < maxDedicatedYields
 }

@@ -61,23 +61,18 @@ type yieldGuard struct {
 
 var threadYields yieldGuard
 
-// offer yields the thread, unless that is banned. It reports whether another thread ran,
-// and only briefly.
-func (y *yieldGuard) offer() (taken bool) {
-	took, _ := y.try(yieldThread)
-	return took > emptyYield && took < slowYield
-}
+// offer yields the thread, unless that is banned.
+func (y *yieldGuard) offer() { y.try(monotonic(), yieldThread) }
 
-// try calls yield, unless that is banned, and returns how long it took.
-func (y *yieldGuard) try(yield func()) (took time.Duration, allowed bool) {
-	start := monotonic()
+// try calls yield at start, unless that is banned, and returns the time afterwards.
+func (y *yieldGuard) try(start time.Duration, yield func()) (end time.Duration, allowed bool) {
 	if !y.allows(start) {
-		return 0, false
+		return start, false
 	}
 	yield()
-	end := monotonic()
+	end = monotonic()
 	y.record(start, end)
-	return end - start, true
+	return end, true
 }
 
 func (y *yieldGuard) allows(now time.Duration) bool { return int64(now) >= y.bannedUntil.Load() }

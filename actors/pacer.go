@@ -11,8 +11,7 @@ import (
 //
 //  1. It spins: for maxSpin if its budget allows, and otherwise for a glance.
 //  2. Meanwhile it offers its processor to goroutines that are waiting for one.
-//  3. Last it yields its thread, in case the peer is waiting for this core: once, and
-//     again while other threads take it, since the peer may have several.
+//  3. Last it yields its thread, in case the peer is waiting for this core: see sharedcore.go.
 //
 // With dedicated progress, step 3 differs: see dedicated.go.
 const (
@@ -25,8 +24,6 @@ const (
 	// timerEvery is how often a poller that never sleeps enters the scheduler regardless,
 	// since only that runs its processor's timers.
 	timerEvery = 500 * time.Microsecond
-	// maxYields bounds step 3, and so does slowYield for all of them together.
-	maxYields = 8
 	// After step 3 has failed, up to maxYieldPause waits leave it out. trustedYields results
 	// in a row halve their number.
 	maxYieldPause = 16
@@ -50,14 +47,13 @@ type pacer struct {
 	yields      backoff.Skipper
 
 	// The current spin.
-	polls         int // that found nothing
-	nextLook      int
-	start         time.Duration
-	elapsed       time.Duration // as of the last look
-	nextOffer     time.Duration
-	yielded       bool // it has come to step 3
-	yieldsLeft    int  // there
-	yieldingSince time.Duration
+	polls     int // that found nothing
+	nextLook  int
+	start     time.Duration
+	elapsed   time.Duration // as of the last look
+	nextOffer time.Duration
+	yielded   bool // it has come to step 3
+	toPeer    peerYields
 }
 
 func (p *pacer) begin() { p.polls, p.nextLook, p.elapsed, p.yielded = 0, 0, 0, false }
@@ -145,7 +141,7 @@ func (p *pacer) startYielding() bool {
 	if p.yielded = p.mayYield(); !p.yielded {
 		return false
 	}
-	p.yieldsLeft, p.yieldingSince = maxYields, monotonic()
+	p.toPeer = startPeerYields()
 	return p.yield()
 }
 
@@ -154,13 +150,7 @@ func (p *pacer) yield() bool {
 	if p.dedicated {
 		return p.yieldDedicated()
 	}
-	if p.yieldsLeft == 0 {
-		return false
-	}
-	if p.yieldsLeft--; !threadYields.offer() || monotonic()-p.yieldingSince > slowYield {
-		p.yieldsLeft = 0
-	}
-	return true
+	return p.toPeer.next(slowYield)
 }
 
 // won records a result. One that needed no spin says nothing about spinning.

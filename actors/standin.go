@@ -68,13 +68,12 @@ func (g *Group) pollForAnswer(over func() bool) {
 
 // yieldFor polls between yields of the thread, while other threads take them briefly.
 func (g *Group) yieldFor(over func() bool) (ended bool) {
-	taken, start := true, monotonic()
-	for yields := 0; taken && !ended && yields < maxYields && (yields == 0 || monotonic()-start < maxSpin); yields++ {
-		taken = threadYields.offer()
+	yields := startPeerYields()
+	for !ended && yields.next(maxSpin) {
 		g.Poll()
 		ended = over()
 	}
-	g.noteSharedCore(taken && ended)
+	g.noteSharedCore(yields.taken && ended)
 	return ended
 }
 

@@ -1,0 +1,41 @@
+package actors
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// sleepsWhileSharing has a peer take a yield every 10 µs, and returns when the waits slept.
+func sleepsWhileSharing(s *coreSharing, start, length time.Duration) (sleeps []time.Duration) {
+	for d := time.Duration(0); d < length; d += 10 * time.Microsecond {
+		if s.sleepDue(start + d) {
+			sleeps = append(sleeps, d)
+		} else {
+			s.note(start + d)
+		}
+	}
+	return sleeps
+}
+
+func TestASharedCoreIsTriedWithEverRarerSleeps(t *testing.T) {
+	var s coreSharing
+	sleeps := sleepsWhileSharing(&s, time.Hour, time.Second)
+	assert.Equal(t, []time.Duration{firstSleep, 2 * firstSleep, 4 * firstSleep}, sleeps[:3])
+	assert.Equal(t, maxSleepGap, sleeps[len(sleeps)-1]-sleeps[len(sleeps)-2])
+
+	later := time.Hour + 2*time.Second
+	assert.False(t, s.sleepDue(later), "the core is no longer shared")
+	assert.Equal(t, []time.Duration{firstSleep}, sleepsWhileSharing(&s, later, 2*firstSleep))
+}
+
+func TestAWaitThatShouldSleepDoesNotYield(t *testing.T) {
+	if host.oneCore {
+		t.Skip("there is no other core to move to")
+	}
+	yields := startPeerYields()
+	sharedCore.latest.Store(int64(yields.since))
+	sharedCore.sleepAt.Store(int64(yields.since))
+	assert.False(t, yields.next(time.Hour))
+}
