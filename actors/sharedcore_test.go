@@ -39,3 +39,19 @@ func TestAWaitThatShouldSleepDoesNotYield(t *testing.T) {
 	sharedCore.sleepAt.Store(int64(yields.since))
 	assert.False(t, yields.next(time.Hour))
 }
+
+func TestOnlyAPeerOnThisCoreIsYieldedTo(t *testing.T) {
+	pool := newPool(t, PoolOptions{Clock: realClock{}})
+	g, f := pool.Group(), NewFuture[int]()
+	var promise Promise[int]
+	promise.Bind(f, g, nil)
+	p := spawn(t, pool, nil)
+	g.cqs[0].enqueue(envelope{to: p.Ref, message: func() { promise.Resolve(1, nil) }}) // which a poll delivers
+	sharedCore.latest.Store(-int64(sharingOver))
+
+	YieldToPeer(f)
+	assert.False(t, Resolved(f))
+	g.sharesCore.Store(true)
+	YieldToPeer(f)
+	assert.True(t, Resolved(f))
+}
