@@ -3,7 +3,6 @@ package rndv
 import (
 	"github.com/tagwire/tagwire/internal/backoff"
 	"github.com/tagwire/tagwire/lane"
-	"github.com/tagwire/tagwire/proto"
 	"github.com/tagwire/tagwire/proto/wire"
 )
 
@@ -32,8 +31,8 @@ type earlyPuts struct {
 // worthEarly reports whether a message is large enough for early data.
 func worthEarly(size int) bool { return size > wire.MaxEager }
 
-// putEarly starts the put of s, which may be nil, if it is unmatched and the put would be a plain
-// one: of host memory, in frames, on one lane.
+// putEarly starts the put of s, which may be nil, if it is unmatched and the put is a plain
+// one. On a transport of small frames, such as datagrams, data that is dropped would cost too much.
 func (e *Engine) putEarly(s *Send) {
 	if s == nil || !s.plain || s.Matched() || s.ending || e.early.send != nil || e.ended != nil || e.Host.Aborting() {
 		return
@@ -47,13 +46,6 @@ func (e *Engine) putEarly(s *Send) {
 	}
 	e.early.send = s
 	s.startPut(&wire.RTR{Len: size}, min(early, size-1))
-}
-
-// allowsEarly reports whether a put of source by that scheme may start early. On a
-// transport of small frames, such as datagrams, data that is dropped costs too much.
-func (e *Engine) allowsEarly(source *lane.Source, scheme proto.Scheme) bool {
-	return scheme == proto.Put && worthEarly(source.Len()) && source.OnHost() && e.Config.Scheme == proto.Auto &&
-		len(e.Routes.Carriers()) == 1 && e.Routes.Caps[0].MaxPayload >= earlyBytes && e.Routes.RDMA == nil && e.FailoverWindow == 0
 }
 
 // resumeEarly deals with the early put of s, if it has one, and reports whether that answers rtr.

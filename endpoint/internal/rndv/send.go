@@ -29,7 +29,7 @@ type Send struct {
 	id     uint64
 	scheme proto.Scheme // Get until an RTR comes
 	put    proto.Scheme // how to answer an RTR
-	plain  bool         // see allowsEarly
+	plain  bool         // see isPlainPut
 	weight int          // under the peer's limit, until the peer has matched
 
 	rts      lane.Packet
@@ -54,7 +54,15 @@ type Send struct {
 	withdrawn  wire.Status // what to tell the peer, if not Done
 }
 
-// spareSends has the sends of plain puts that succeeded, since nothing refers to those.
+// isPlainPut reports whether source goes by that scheme in large frames, on one lane, with no
+// device or journal that could look at it later. Such a put may start early, and nothing
+// refers to its Send once it has succeeded.
+func (e *Engine) isPlainPut(source *lane.Source, scheme proto.Scheme) bool {
+	return scheme == proto.Put && worthEarly(source.Len()) && source.OnHost() && e.Config.Scheme == proto.Auto &&
+		len(e.Routes.Carriers()) == 1 && e.Routes.Caps[0].MaxPayload >= earlyBytes && e.Routes.RDMA == nil && e.FailoverWindow == 0
+}
+
+// spareSends has the sends of plain puts that succeeded.
 var spareSends = sync.Pool{New: func() any { return new(Send) }}
 
 // SendOwner is the operation that a [Send] is for.
@@ -73,7 +81,7 @@ func (e *Engine) Announce(owner SendOwner, rts wire.RTS, source *lane.Source, sy
 	s := spareSends.Get().(*Send)
 	*s = Send{
 		engine: e, owner: owner, source: source, space: rts.Space, id: rts.Transfer,
-		scheme: proto.Get, put: row.Fallback, plain: e.allowsEarly(source, row.Scheme), weight: wire.Weight(len(rts.Meta)),
+		scheme: proto.Get, put: row.Fallback, plain: e.isPlainPut(source, row.Scheme), weight: wire.Weight(len(rts.Meta)),
 	}
 	if row.Scheme == proto.Get && rts.Size > 0 {
 		s.offer(&rts)
