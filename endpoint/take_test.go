@@ -3,6 +3,7 @@ package endpoint
 import (
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -309,4 +310,25 @@ func TestReceivesOfQueuedMessagesPollForOthers(t *testing.T) {
 		require.NoError(t, err)
 	}
 	require.True(t, actors.Resolved(other))
+}
+
+func TestReceivesThatTakeSeldomAreNotCountedOnToPoll(t *testing.T) {
+	if runtime.NumCPU() == 1 {
+		t.Skip("no caller is counted on")
+	}
+	eachReceiver(t, func(t *testing.T, b *harness, peer *ring, r *receiver) {
+		r.group.Subscribe() // as a parked goroutine does
+		defer r.group.Unsubscribe()
+		for !peer.cq.Solo() {
+			r.group.StoodIn()
+		}
+		for range 4 {
+			time.Sleep(time.Millisecond) // the receiver's own work
+			peer.send(0, 64)
+			for range 64 {
+				b.next(r, proto.Any())
+			}
+		}
+		require.False(t, peer.cq.Solo())
+	})
 }

@@ -13,12 +13,15 @@ const (
 	// ringSpins is how many loads a blocking receive spends on the ring, under the
 	// turn, before it is posted: about a round trip between distant cores.
 	ringSpins = 2000
-	// SettleAfter is how much credit such receives use before the window hears of it. As
-	// often they poll the CQ, which serves its other lanes however long this one keeps winning.
+	// SettleAfter is how much credit such receives use before the window hears of it.
 	SettleAfter = wire.InitialCredit / 4
-	// A poll queues the ring's next message, which is then copied twice. So a message counts
-	// towards one for no more than maxPollCredit.
-	maxPollCredit = 4 << 10
+	// After pollAfter of work in place the CQ is polled, which serves its other lanes however
+	// long this one keeps winning. A message counts as its credit, up to maxMessageWork: a
+	// poll queues the ring's next message, which is then copied twice.
+	pollAfter      = SettleAfter
+	maxMessageWork = 4 << 10
+	batchWork      = pollAfter / 8
+	probeWork      = pollAfter / 64
 	// A look at an empty ring costs a cache miss, and the peer another when it writes there.
 	// So after looks that took nothing, up to maxLookPause receives are posted at once, if
 	// the lane has sent any frame meanwhile and they would not spin.
@@ -35,12 +38,10 @@ type inPlace struct {
 	stopped   bool
 	reading   bool            // the poll is that of a receive, whose successor will go on reading
 	unsettled int             // the credit of their messages that the window has yet to hear of
-	unpolled  int             // see maxPollCredit
+	unpolled  int             // work; see pollAfter
 	looks     backoff.Skipper // see maxLookPause
 	sent      uint64          // the lane's frames, at the last look that was vain or in doubt
 	taken     Traffic
-	batches   uint // see pollEvery
-	probes    uint // see probesPerPoll
 }
 
 func (r *inPlace) stop() { r.stopped, r.lane = true, nil }
@@ -76,10 +77,19 @@ func (r *inPlace) skip(size int) (credit int) {
 	return credit
 }
 
+// pollDue counts work, and reports whether the caller must see to a poll.
+func (r *inPlace) pollDue(work int) bool {
+	if r.unpolled += work; r.unpolled < pollAfter {
+		return false
+	}
+	r.unpolled = 0
+	return true
+}
+
 // pollIfDue keeps the CQ polled by receives that never wait. It needs the turn, and not the lock.
 func (r *inPlace) pollIfDue() {
-	if r.unpolled >= SettleAfter {
-		r.unpolled, r.reading = 0, true
+	if r.pollDue(0) {
+		r.reading = true
 		r.cq.Poll()
 		r.reading = false
 	}

@@ -15,8 +15,6 @@ const (
 	// streamRun is how many messages in a row from one peer show that no other is streaming.
 	// It is more than one poll brings.
 	streamRun = 96
-	// Of each pollEvery batches one is left to a poll of the CQ, which serves its other lanes.
-	pollEvery = 8
 	// batchLen bounds the messages of a batch, and maxSlotBytes those that get its slots.
 	batchLen     = 128
 	maxSlotBytes = 1 << 10
@@ -47,7 +45,7 @@ func (s *Subscription) TakeBatch(p *Peer) (took bool) {
 		return false
 	}
 	defer ring.cq.Leave()
-	if ring.batches++; ring.batches%pollEvery == 0 || ring.stopped {
+	if ring.pollDue(batchWork) || ring.stopped {
 		return false
 	}
 	m.mu.Lock()

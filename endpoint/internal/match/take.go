@@ -53,7 +53,7 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 		if !m.empty.Load() {
 			var overtakes bool
 			if info, b, overtakes = s.takeQueuedFirst(p, tag, match, buf, limit, to); overtakes {
-				ring.unpolled += min(wire.CreditFor(info.Len), maxPollCredit)
+				ring.unpolled += min(wire.CreditFor(info.Len), maxMessageWork)
 				ring.pollIfDue()
 				break
 			}
@@ -65,7 +65,7 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 				copy(buf, payload)
 			}
 			info = Info{tag, len(payload), p}
-			ring.unpolled += min(ring.skip(len(payload)), maxPollCredit)
+			ring.unpolled += min(ring.skip(len(payload)), maxMessageWork)
 			if ring.unsettled >= SettleAfter {
 				p.settleAndPoll()
 			}

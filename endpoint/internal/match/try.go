@@ -44,9 +44,6 @@ func (s *Scope) Try(group *actors.Group, match proto.Match, found func(*Unexpect
 	return nil
 }
 
-// probesPerPoll is how many probes of one ring share a poll of the CQ.
-const probesPerPoll = 64
-
 // TryProbe is Try for a caller that only asks what is there. The result's From is nil if
 // nothing is. A message at the head of a ring stays there, for its receive to take in place.
 func (s *Scope) TryProbe(group *actors.Group, match proto.Match) (info Info, err error) {
@@ -68,7 +65,7 @@ func (p *Peer) probeInPlace(match proto.Match) (info Info, answered bool) {
 		return Info{}, false
 	}
 	ring.lane.KeepPolling()
-	if ring.probes++; ring.probes%probesPerPoll == 0 {
+	if ring.pollDue(probeWork) {
 		return Info{}, false
 	}
 	tag, payload := ring.lane.PeekMessage(0)
