@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/endpoint/internal/match"
 	"github.com/tagwire/tagwire/endpoint/internal/rpc"
 	"github.com/tagwire/tagwire/proto/wire"
 )
@@ -21,7 +22,19 @@ func (e *Endpoint) Call(ctx context.Context, id uint32, header, data []byte) ([]
 	c := e.newCall(ctx, id, header, data)
 	c.Allocates = true
 	_, reply, err := c.await(ctx)
-	return reply, err
+	return reply.data, err
+}
+
+// CallMessage is Call with the reply in a buffer that [Message.Release] gives back, so that
+// replies of any size leave no garbage. The message has no tag.
+func (e *Endpoint) CallMessage(ctx context.Context, id uint32, header, data []byte) (Message, error) {
+	c := e.newCall(ctx, id, header, data)
+	c.Allocates, c.Pooled = true, true
+	_, reply, err := c.await(ctx)
+	if err != nil {
+		return Message{}, err
+	}
+	return newMessage(0, &e.peers[wire.Replies], reply.buffer), nil
 }
 
 // CallAsync starts a Call, and borrows data until the future resolves. It blocks
@@ -100,6 +113,12 @@ type callState struct {
 	data        []byte // the reply, for a blocking caller
 }
 
+// allocatedReply is a reply that went to no buffer of the caller's.
+type allocatedReply struct {
+	data   []byte
+	buffer *match.Buffer // see rpc.Call.Buffer
+}
+
 func (e *Endpoint) newCall(ctx context.Context, id uint32, header, data []byte) *callOp {
 	var timeout time.Duration
 	if deadline, ok := ctx.Deadline(); ok {
@@ -130,14 +149,14 @@ func launch[T any](ctx context.Context, c *callOp, promise *actors.Promise[T]) a
 	return f
 }
 
-func (c *callOp) await(ctx context.Context) (Info, []byte, error) {
+func (c *callOp) await(ctx context.Context) (Info, allocatedReply, error) {
 	e, f := c.request.ep, blocking.Get()
 	c.info.Bind(f, e.group, c)
 	e.submit(&c.request, false)
 	info, err := blocking.Await(ctx, f)
-	data := c.data
+	reply := allocatedReply{c.data, c.Buffer}
 	c.recycle(err)
-	return info, data, err
+	return info, reply, err
 }
 
 // recycle follows the call's result. After a cancellation, a lane may still look at the request.

@@ -65,36 +65,36 @@ func (r *clientRPC) tryCall(ctx context.Context, req, reply any) (err error) {
 	if r.conn.calls.Add(1) > maxCalls {
 		return errNeedsStream
 	}
-	ticket := r.conn.tickets.Add(1)
-	answer, err := r.exchange(ctx, ticket, req)
+	answer, err := r.exchange(ctx, req)
 	if err != nil {
 		return err
 	}
-	return r.takeReply(ctx, ticket, answer, reply)
+	defer answer.Release()
+	return r.takeReply(answer.Data, reply)
 }
 
-func (r *clientRPC) exchange(ctx context.Context, ticket uint64, req any) (answer []byte, err error) {
-	request, err := r.encodeRequest(ctx, ticket)
+func (r *clientRPC) exchange(ctx context.Context, req any) (answer tagwire.Message, err error) {
+	request, err := r.encodeRequest(ctx, false)
 	if err != nil {
-		return nil, err
+		return answer, err
 	}
 	defer request.free()
 	if len(request.bytes) > tagwire.MaxHeader {
-		return nil, errNeedsStream
+		return answer, errNeedsStream
 	}
 	message, err := r.format.encode(req, r.conn.regions)
 	if err != nil {
-		return nil, err
+		return answer, err
 	}
 	defer message.free()
-	answer, err = r.conn.ep.Call(ctx, unaryID, request.bytes, message.bytes)
+	answer, err = r.conn.ep.CallMessage(ctx, unaryID, request.bytes, message.bytes)
 	if errors.Is(err, tagwire.ErrRetry) {
-		return nil, fmt.Errorf("%w: %w", errRefused, err)
+		return answer, fmt.Errorf("%w: %w", errRefused, err)
 	}
 	return answer, err
 }
 
-func (r *clientRPC) takeReply(ctx context.Context, ticket uint64, answer []byte, reply any) error {
+func (r *clientRPC) takeReply(answer []byte, reply any) error {
 	var o outcome
 	message, err := o.parseReply(answer)
 	switch {
@@ -111,8 +111,6 @@ func (r *clientRPC) takeReply(ctx context.Context, ticket uint64, answer []byte,
 		return o.status.Err()
 	case o.flags&hasMessage == 0:
 		return errNoResponse
-	case o.flags&sentApart != 0:
-		return r.receiveApart(ctx, ticket, reply)
 	}
 	return r.format.decode(message, reply)
 }

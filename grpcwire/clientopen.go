@@ -82,5 +82,5 @@ func (cs *clientStream) handshake(ctx context.Context) (request *buffer, err err
 	if cs.number = f.uint64(); kind != frameAccepted || f.end() != nil {
 		return nil, errMalformed
 	}
-	return cs.rpc.encodeRequest(ctx, 0)
+	return cs.rpc.encodeRequest(ctx, true)
 }

@@ -49,15 +49,13 @@ func (r *clientRPC) prepare(ctx context.Context, cc *ClientConn, method string, 
 	return ctx.Err()
 }
 
-// encodeRequest returns the request for r.conn, in a buffer that the caller owns. Ticket is
-// 0 for a stream.
-func (r *clientRPC) encodeRequest(ctx context.Context, ticket uint64) (*buffer, error) {
+// encodeRequest returns the request for r.conn, in a buffer that the caller owns.
+func (r *clientRPC) encodeRequest(ctx context.Context, forStream bool) (*buffer, error) {
 	request := r.request
-	request.ticket = ticket
 	if err := r.authenticate(ctx, &request); err != nil {
 		return nil, err
 	}
-	if deadline, ok := ctx.Deadline(); ok && ticket == 0 {
+	if deadline, ok := ctx.Deadline(); ok && forStream {
 		request.timeout = max(time.Until(deadline), 1)
 	}
 	b := newBuffer(0)

@@ -21,8 +21,7 @@ type connection struct {
 	peer  peer.Peer
 
 	regions *regionPool
-	calls   atomic.Int32  // unary RPCs that are running as calls
-	tickets atomic.Uint64 // the latest of theirs
+	calls   atomic.Int32 // unary RPCs that are running as calls
 
 	rpcs int // running; under connections.mu
 }

@@ -3,7 +3,6 @@ package grpcwire
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"runtime/debug"
@@ -47,18 +46,9 @@ func (f *format) encode(message any, regions *regionPool) (b *buffer, err error)
 	return b, nil
 }
 
-// marshal survives the worker's closing meanwhile, which takes a region's memory away.
 func (f *format) marshal(message any, regions *regionPool) (_ *buffer, err error) {
 	if regions != nil {
-		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-		defer func() {
-			reason := recover()
-			if _, fault := reason.(interface{ Addr() uintptr }); fault && regions.ep.Err() != nil {
-				err = fmt.Errorf("grpcwire: worker %w", tagwire.ErrClosed)
-			} else if reason != nil {
-				panic(reason)
-			}
-		}()
+		defer regions.endAccess(debug.SetPanicOnFault(true), &err)
 	}
 	return f.codec.marshal(message, regions)
 }
@@ -109,8 +99,9 @@ func (f *format) decompress(plain *buffer, data []byte) error {
 	return err
 }
 
+// checkReceivedSize also refuses what no sender may send, however high the limit.
 func checkReceivedSize(size, limit int) error {
-	if size > limit {
+	if limit = min(limit, math.MaxInt32); size > limit {
 		return status.Errorf(codes.ResourceExhausted, "grpc: received message larger than max (%d vs. %d)", size, limit)
 	}
 	return nil

@@ -30,10 +30,8 @@ const (
 	// fill it. Further ones wait.
 	maxArriving = 8
 
-	// maxInReply is the largest response, in bytes, that goes in its call's reply. A larger
-	// one is worth a message of its own, to get a reused buffer.
-	maxInReply = 256 << 10
-
+	// maxInHeap is the largest message, in bytes, that is not worth a region.
+	maxInHeap = 256 << 10
 	// maxRegions bounds the regions of one side of a connection, each of which holds one
 	// large message at a time. Further messages go from ordinary memory.
 	maxRegions = 4

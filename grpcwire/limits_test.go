@@ -91,7 +91,7 @@ func TestAHandlerLimitOfOneOnlyQueuesCalls(t *testing.T) {
 	one := tagwire.WithHandlerLimit(1)
 	_, addr := serve(t, defaults().Worker(t, one), service{})
 	ctx, cc := testutil.Context(t), dial(t, defaults().Worker(t, one), addr)
-	large := payload(2 * maxInReply) // whose handler outlasts its reply
+	large := payload(2 * maxInHeap)
 	var callers errgroup.Group
 	for range 16 {
 		callers.Go(func() error { return errors.Join(byCall(ctx, cc, large), byCall(ctx, cc, nil), byStream(ctx, cc, nil)) })

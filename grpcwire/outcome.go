@@ -22,7 +22,6 @@ const (
 	hasMessage  = 1 << iota // what comes before the outcome is a message, even if it is empty
 	hasHeader               // the server sent a header, even if it is empty
 	refused                 // the server is stopping, and has not run the RPC
-	sentApart               // the message is not in the reply: see largeresponse.go
 	needsStream             // the method is not unary or there are too many calls, and it has not run
 )
 
@@ -34,8 +33,7 @@ func (o *outcome) append(b []byte) []byte {
 	b = appendStatus(b, o.status)
 	b = appendMetadata(b, o.trailer)
 	if err := checkMetadataSize(len(b) - start); err != nil {
-		*o = outcome{status: status.Convert(err)}
-		return o.append(b[:start])
+		return (&outcome{status: status.Convert(err)}).append(b[:start])
 	}
 	return b
 }

@@ -1,7 +1,9 @@
 package grpcwire
 
 import (
+	"fmt"
 	"math/bits"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -34,10 +36,10 @@ func newRegionPool(w *tagwire.Worker, ep *tagwire.Endpoint) *regionPool {
 }
 
 // newBuffer is the function of that name, but in a region where that pays. Such a buffer
-// must not grow, and touching it faults once the worker has closed.
+// grows only by append, and touching it faults once the worker has closed: see endAccess.
 func (p *regionPool) newBuffer(size int) *buffer {
-	if p != nil && size > maxInReply && size <= 1<<maxBufferLog {
-		if region := p.take(size); region != nil {
+	if p != nil && size > maxInHeap && size <= 1<<maxBufferLog {
+		if region := p.take(size + bufferSlack); region != nil {
 			if memory := region.Bytes(); memory != nil {
 				return &buffer{bytes: memory[:0], pool: p, region: region}
 			}
@@ -45,6 +47,18 @@ func (p *regionPool) newBuffer(size int) *buffer {
 		}
 	}
 	return newBuffer(size)
+}
+
+// endAccess is deferred, with the result of debug.SetPanicOnFault(true), by a function that
+// touches a region. It makes an error of the worker's closing meanwhile.
+func (p *regionPool) endAccess(panickedOnFault bool, err *error) {
+	debug.SetPanicOnFault(panickedOnFault)
+	reason := recover()
+	if _, fault := reason.(interface{ Addr() uintptr }); fault && p.ep.Err() != nil {
+		*err = fmt.Errorf("grpcwire: worker %w", tagwire.ErrClosed)
+	} else if reason != nil {
+		panic(reason)
+	}
 }
 
 // take returns nil if ordinary memory will have to do.

@@ -17,7 +17,6 @@ type request struct {
 	userAgent  string
 	maxReply   int           // the client's limit on a message
 	timeout    time.Duration // 0 for none, and in a call, which has its own
-	ticket     uint64        // names a call to its client, for a large response; 0 in a stream
 	md         metadata.MD
 }
 
@@ -27,7 +26,6 @@ func (r *request) append(b []byte) []byte {
 	}
 	b = appendNumber(b, max(r.maxReply, 0))
 	b = binary.AppendUvarint(b, uint64(r.timeout))
-	b = binary.AppendUvarint(b, r.ticket)
 	return appendMetadata(b, r.md)
 }
 
@@ -37,7 +35,7 @@ func (r *request) parse(b []byte) error {
 	r.method, r.subtype, r.compressor, r.authority, r.userAgent = f.text(), f.text(), f.text(), f.text(), f.text()
 	r.maxReply = f.number()
 	r.timeout = time.Duration(min(f.uint64(), math.MaxInt64))
-	r.ticket, r.md = f.uint64(), f.metadata()
+	r.md = f.metadata()
 	return f.end()
 }
 

@@ -71,12 +71,12 @@ func TestMessagesOfEverySizeAtOnce(t *testing.T) {
 	testutil.Each(t, func(t *testing.T, s testutil.Setup) {
 		ctx, cc := testutil.Context(t), connect(t, s, service{})
 		var callers errgroup.Group
-		for _, size := range []int{0, 1, 600, readAhead - 6, readAhead, maxCopied, 70_000, maxInReply - 8, maxInReply, 1 << 20, defaultMaxRecv - 10} {
+		for _, size := range []int{0, 1, 600, readAhead - 6, readAhead, maxCopied, 70_000, maxInHeap - 8, maxInHeap, 1 << 20, defaultMaxRecv - 10} {
 			p := payload(size)
 			callers.Go(func() error { return errors.Join(byCall(ctx, cc, p), byCall(ctx, cc, p), byStream(ctx, cc, p)) })
 		}
 		callers.Go(func() error { return byStream(ctx, cc, payload(100_000), grpc.UseCompressor(gzip.Name)) })
-		callers.Go(func() error { return byCall(ctx, cc, payload(maxInReply*2), grpc.UseCompressor(gzip.Name)) })
+		callers.Go(func() error { return byCall(ctx, cc, payload(maxInHeap*2), grpc.UseCompressor(gzip.Name)) })
 		require.NoError(t, callers.Wait())
 	})
 }

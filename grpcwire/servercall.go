@@ -3,6 +3,7 @@ package grpcwire
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -33,13 +34,9 @@ func (s *session) serveCall(ctx context.Context, call *tagwire.Request) error {
 	var message *buffer
 	response, err := r.runCall(call)
 	if err == nil {
-		message, err = r.encodeResponse(response, s.regions)
+		message, err = r.encodeResponse(response)
 	}
 	o := r.endCall(err)
-	if message != nil && (len(message.bytes) > maxInReply || message.region != nil) { // a region cannot grow to take the outcome
-		r.replyApart(call, message, &o)
-		return nil
-	}
 	return reply(call, message, &o)
 }
 
@@ -84,8 +81,8 @@ func (r *serverRPC) fetchRequest(call *tagwire.Request) (data []byte, own *buffe
 }
 
 // encodeResponse refuses one that the client would.
-func (r *serverRPC) encodeResponse(response any, regions *regionPool) (*buffer, error) {
-	b, err := r.format.encode(response, regions)
+func (r *serverRPC) encodeResponse(response any) (*buffer, error) {
+	b, err := r.format.encode(response, r.session.regions)
 	if err != nil {
 		return nil, err
 	}
@@ -110,11 +107,14 @@ func (r *serverRPC) endCall(err error) outcome {
 }
 
 // reply takes over message, which may be nil.
-func reply(call *tagwire.Request, message *buffer, o *outcome) error {
+func reply(call *tagwire.Request, message *buffer, o *outcome) (err error) {
 	if message == nil {
 		message = newBuffer(0)
 	}
 	defer message.free()
+	if message.region != nil {
+		defer message.pool.endAccess(debug.SetPanicOnFault(true), &err)
+	}
 	message.bytes = o.appendReply(message.bytes)
 	_ = call.Reply(message.bytes) // it fails only if the client has gone
 	return nil

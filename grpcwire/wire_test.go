@@ -19,7 +19,7 @@ import (
 // Whatever parses must come through again unchanged.
 func FuzzDecoders(f *testing.F) {
 	md := metadata.Pairs("a", "b", "a", "", "c-bin", "\xff")
-	f.Add((&request{method: "/a/b", subtype: "json", maxReply: 300, timeout: time.Hour, ticket: 7, md: md}).append(nil))
+	f.Add((&request{method: "/a/b", subtype: "json", maxReply: 300, timeout: time.Hour, md: md}).append(nil))
 	f.Add((&outcome{flags: hasHeader, header: md, status: status.New(codes.Aborted, "why"), trailer: md}).appendReply([]byte("message")))
 	f.Add([]byte{byte(frameMessage), 0xff, 0xff, 0xff, 0x7f, 1})
 	f.Add(bytes.Repeat([]byte{0xff}, 20))

@@ -19,6 +19,10 @@ type Announcement struct {
 
 	weight int // in Peer.announced, until the payload moves; the turn owns it
 
+	// Kept says that its buffer of the library's will not be released. It is set before that
+	// is asked for.
+	Kept bool
+
 	// The matcher's lock guards the rest.
 	message   Unexpected
 	recv      *Recv                    // the receive that has it, if any
@@ -107,7 +111,7 @@ func (a *Announcement) keptMeta() []byte {
 // BufferCost returns the memory that NewBuffer takes.
 func (a *Announcement) BufferCost() int {
 	n := len(a.keptMeta()) + a.Size
-	if n > maxPooled || a.Peer().Space == wire.Replies {
+	if n > maxPooled || a.Kept {
 		return n
 	}
 	return sizepool.Capacity(n)
@@ -116,7 +120,7 @@ func (a *Announcement) BufferCost() int {
 // NewBuffer returns a buffer of the library's, whose Payload is to be filled. It is safe
 // from any goroutine.
 func (a *Announcement) NewBuffer() *Unexpected {
-	if a.Peer().Space == wire.Replies { // the caller keeps it
+	if a.Kept {
 		return &Unexpected{Buffer: Buffer{buf: make([]byte, a.Size)}}
 	}
 	u := newUnexpected(len(a.keptMeta()) + a.Size)

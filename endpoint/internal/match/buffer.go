@@ -25,8 +25,8 @@ type Buffer struct {
 
 var buffers sizepool.Pool[Buffer]
 
-// newBuffer copies an eager payload that has no meta.
-func newBuffer(payload []byte) *Buffer {
+// NewBuffer copies an eager payload that has no meta.
+func NewBuffer(payload []byte) *Buffer {
 	b := buffers.Get(len(payload))
 	if b == nil {
 		b = &Buffer{buf: make([]byte, sizepool.Capacity(len(payload)))}

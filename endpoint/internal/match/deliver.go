@@ -81,7 +81,7 @@ func (p *Peer) handOver(op *Recv, tag uint64, payload []byte) bool {
 		m.queues.Unpost(&op.node)
 		m.fillHost(op, Info{tag, len(payload), p}, payload)
 	case op.sub != nil && len(payload) <= m.MaxMessage && op.sub.keepsUp():
-		op.sub.push(tag, p, newBuffer(payload))
+		op.sub.push(tag, p, NewBuffer(payload))
 	default:
 		return false
 	}

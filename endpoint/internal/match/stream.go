@@ -82,13 +82,13 @@ type slot struct {
 
 var spareSlots = sync.Pool{New: func() any { return new([batchLen]slot) }}
 
-// fill is newBuffer. It uses the slot unless the payload is too large, or the program
+// fill is NewBuffer. It uses the slot unless the payload is too large, or the program
 // still has the last one.
 func (s *slot) fill(payload []byte) *Buffer {
 	b, n := s.buffer, len(payload)
 	switch {
 	case n > maxSlotBytes || b != nil && b.Generation() == s.lentAs:
-		return newBuffer(payload)
+		return NewBuffer(payload)
 	case b == nil || cap(b.buf) < n:
 		b = &Buffer{buf: make([]byte, sizepool.Capacity(n)), inSlot: true}
 		s.buffer = b

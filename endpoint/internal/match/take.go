@@ -60,7 +60,7 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 		}
 		if fits {
 			if to == ToLibrary {
-				b = newBuffer(payload)
+				b = NewBuffer(payload)
 			} else {
 				copy(buf, payload)
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/tagwire/tagwire/actors"
+	"github.com/tagwire/tagwire/endpoint/internal/match"
 	"github.com/tagwire/tagwire/endpoint/internal/rndv"
 	"github.com/tagwire/tagwire/internal/seqmap"
 	"github.com/tagwire/tagwire/lane"
@@ -32,7 +33,11 @@ type Call struct {
 	// The caller sets these, before Start.
 	Target    lane.Source // for the reply; the call releases it
 	Allocates bool        // the reply gets a new buffer, in place of Target
+	Pooled    bool        // that buffer is one to be released
 	Owner     Owner
+
+	// Buffer has the reply of a Pooled call that has succeeded.
+	Buffer *match.Buffer
 
 	client    *Client
 	number    uint64
@@ -81,7 +86,6 @@ func (c *Call) Sent(announced bool, err error) {
 func (c *Call) Cancel(err error) {
 	if r := c.receiving; r != nil {
 		c.decide(err)
-		c.abandoned = true      // its handler may go on after the reply
 		r.Refuse(wire.Done, "") // which resolves it
 		return
 	}

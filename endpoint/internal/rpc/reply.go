@@ -37,7 +37,6 @@ func (cl *Client) callFor(number uint64, meta []byte, size int) (*Call, error) {
 	default:
 		return c, nil
 	}
-	c.abandoned = len(meta) == 0 // the handler takes its reply for a success, and may go on
 	c.decide(cl.Host.Wrap(failure))
 	c.resolveIfDone()
 	return nil, nil
@@ -53,6 +52,8 @@ func (cl *Client) OnReply(h hwio.Header, payload []byte) error {
 	switch {
 	case c == nil:
 		return err
+	case c.Pooled:
+		c.Buffer = match.NewBuffer(payload)
 	case c.Allocates:
 		c.data = append([]byte{}, payload...)
 	case c.Target.OnHost() || len(payload) == 0:
@@ -101,6 +102,7 @@ func (cl *Client) OnLargeReply(r *rndv.Recv) error {
 		return err
 	}
 	if c.receiving = r; c.Allocates {
+		r.Kept = !c.Pooled
 		r.ReceiveFor(c, nil)
 	} else {
 		r.ReceiveFor(c, new(c.Target)) // a view, which outlasts the call's reuse
@@ -112,7 +114,7 @@ func (cl *Client) OnLargeReply(r *rndv.Recv) error {
 func (c *Call) Received(whole *match.Unexpected, err error) {
 	if whole != nil {
 		whole.Uncharge()
-		c.data = whole.Payload()
+		c.data, c.Buffer = whole.Payload(), &whole.Buffer
 	}
 	if errors.Is(err, hwio.ErrWithdrawn) {
 		err = c.client.Host.Wrap(err)

@@ -28,9 +28,15 @@ func checkEveryForm(t *testing.T, f *fixture) {
 		require.NoError(t, err)
 		testutil.SameBytes(t, data, reply)
 
+		m, err := f.ep.CallMessage(f.ctx, echoID, nil, data)
+		require.NoError(t, err)
+		require.Same(t, f.ep, m.From)
+
 		info, err := f.ep.CallInto(f.ctx, echoID, nil, data, buf)
 		require.NoError(t, err)
 		testutil.SameBytes(t, data, buf[:info.Len])
+		testutil.SameBytes(t, data, m.Data)
+		m.Release()
 
 		clear(buf)
 		info, err = f.ep.CallIntoAsync(f.ctx, echoID, nil, data, buf).Wait()
@@ -196,4 +202,19 @@ func TestMisuseIsAnError(t *testing.T) {
 	require.ErrorIs(t, f.server.Handle(9, echo), tagwire.ErrClosed)
 	_, err = tagwire.NewWorker(tagwire.WithHandlerLimit(0))
 	require.ErrorContains(t, err, "WithHandlerLimit")
+}
+
+func TestAReleasedReplyLeavesNoGarbage(t *testing.T) {
+	f, data := newFixture(t, testutil.Setup{Transport: testutil.Transports()[0]}, nil), make([]byte, large)
+	for _, size := range []int{3000, large} {
+		const calls = 200
+		buffers := map[*byte]bool{}
+		for range calls {
+			m, err := f.ep.CallMessage(f.ctx, echoID, nil, data[:size])
+			require.NoError(t, err)
+			buffers[&m.Data[0]] = true
+			m.Release()
+		}
+		require.Less(t, len(buffers), calls*3/4) // the race detector's pools drop a quarter, here and at the server
+	}
 }
