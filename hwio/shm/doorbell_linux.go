@@ -17,7 +17,8 @@ import (
 //	waker:   set the commit word or the cursor, then look at armed
 //
 // Whoever swaps armed back to zero decides whether a doorbell is sent, so there
-// is at most one for each time that it was set.
+// is at most one for each time that it was set. A reader may put off waking a
+// writer until wakeAt, but not past emptying the ring or going to sleep itself.
 
 func (c *conn) Arm(interest hwio.Interest) bool {
 	if c.pollErr != nil {

@@ -53,12 +53,12 @@ const (
 
 // rotation decides which laps go to the next buffer.
 type rotation struct {
-	state   rotationState
-	cycles  int  // in this state
-	length  int  // of this state, in cycles
-	round   int  // the length that the last winner was given
-	won     bool // that was rotating
-	counted bool // in rotations
+	state       rotationState
+	cycles      int // in this state
+	length      int // of this state, in cycles
+	round       int // the length that the last winner was given
+	rotatingWon bool
+	counted     bool // in rotations
 
 	lapStart, lastQuick time.Duration // since epoch
 	laps                int           // quick ones, in this cycle
@@ -83,7 +83,7 @@ func (r *rotation) endLap(now time.Duration) bool {
 			r.endCycle()
 		}
 	}
-	return r.state == rotating
+	return r.state == rotating && !r.isStale(now) // a deep ring is freed only once it is shallow again
 }
 
 // isStale reports whether the stream has ended.
@@ -109,10 +109,10 @@ func (r *rotation) endCycle() {
 }
 
 func (r *rotation) startRound(won bool) {
-	if won == r.won {
+	if won == r.rotatingWon {
 		r.round = min(2*r.round, maxRoundCycles)
 	} else {
-		r.round, r.won = minRoundCycles, won
+		r.round, r.rotatingWon = minRoundCycles, won
 	}
 	if won {
 		r.enter(rotating, r.round)
@@ -135,7 +135,7 @@ func (r *rotation) count() bool {
 	return r.counted
 }
 
-// stop follows the freeing of the buffers.
+// stop gives up the right to the buffers.
 func (r *rotation) stop() {
 	if r.counted {
 		rotations.Add(-1)

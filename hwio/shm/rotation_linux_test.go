@@ -238,3 +238,40 @@ func TestASleepingWriterIsWokenOnceAQuarterOfItsRingIsFree(t *testing.T) {
 		require.False(t, b.peerAwaits(hwio.Writable))
 	}
 }
+
+// deepen leaves a full ring of the greatest depth.
+func (q *backlog) deepen() {
+	q.a.setRotating(true)
+	for range maxDepth + 1 {
+		q.take(len(q.frames))
+		q.fill(5000)
+	}
+	require.EqualValues(q.t, maxDepth, q.a.tx.depth)
+}
+
+func TestADeepRingWhoseReaderHasSlowedDownIsFreed(t *testing.T) {
+	a, b := pair(t)
+	q := backlog{t: t, a: a, b: b}
+	q.deepen()
+	for range 30 * ringBuffers {
+		a.tx.rotation.lastQuick, a.tx.rotation.lapStart = -streamGap, -streamGap
+		q.take(10)
+		q.fill(5000)
+	}
+	assert.Less(t, uint64(a.residentPages(t))*pageBytes, uint64(2*ringBytes))
+	assert.Zero(t, rotations.Load())
+}
+
+func TestAWriterWhoseRotationHasEndedIsWokenOnlyForRoom(t *testing.T) {
+	a, b := pair(t)
+	q := backlog{t: t, a: a, b: b}
+	q.deepen()
+	a.setRotating(false)
+	q.take(len(q.frames) / 4)
+	require.Greater(t, q.fill(5000), 2.0)
+	require.True(t, a.Arm(hwio.Writable))
+	for b.peerAwaits(hwio.Writable) {
+		q.take(1)
+	}
+	require.False(t, a.tx.blocked())
+}

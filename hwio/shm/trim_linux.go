@@ -25,17 +25,16 @@ func (w *writer) trim() {
 		return // write reports it, once it needs the cursor
 	}
 	w.endRotation()
-	consumed := w.read
-	if consumed/pageBytes == w.trimmed/pageBytes || w.position-consumed > ringBytes {
+	if w.read/pageBytes == w.trimmed/pageBytes || w.position-w.read > ringBytes {
 		return
 	}
-	w.trimmed = consumed
-	buffer, read, written := w.ring.ringMemory, consumed%ringBytes, w.position%ringBytes
+	w.trimmed = w.read
+	buffer, unreadFrom, unreadTo := w.ring.ringMemory, w.read%ringBytes, w.position%ringBytes
 	if w.readerIsOnThisLap() {
-		discard(buffer[:read])
-		discard(buffer[written:])
+		discard(buffer[:unreadFrom])
+		discard(buffer[unreadTo:])
 	} else {
-		discard(buffer[written:read])
+		discard(buffer[unreadTo:unreadFrom])
 	}
 }
 

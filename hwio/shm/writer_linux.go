@@ -25,7 +25,7 @@ const (
 	claimFrames   = 4
 	// A stream of longer ones prefetches up to maxPrefetchBytes for the next frame.
 	maxPrefetchBytes = 8 << 10
-	// maxDepth leaves the next buffer free, since a lap's last frame clears its first word.
+	// maxDepth leaves the next buffer free, since a lap's last frame clears the next lap's first word.
 	maxDepth = ringBuffers - 1
 )
 
@@ -37,7 +37,7 @@ type writer struct {
 	position uint64 // of the next frame
 	read     uint64 // the last cursor seen
 	depth    uint64 // laps that may be unread; 1 unless rotated
-	limit    uint64 // read, plus that; below position only after a rotation has ended
+	limit    uint64 // read + depth*ringBytes; below position only after a rotation has ended
 	wanted   uint64 // the limit that the last refused frame needs
 	claimed  uint64 // see claim
 	trimmed  uint64 // the cursor at the last trim
@@ -214,9 +214,11 @@ func (w *writer) refresh() error {
 	return nil
 }
 
-// wakeAt is how far the reader should read before it wakes a writer that has filled the ring.
+// wakeAt is how far the reader should read before it wakes a writer that is blocked.
 // The rest lasts it while that one wakes.
-func (w *writer) wakeAt() uint64 { return w.read + w.depth*ringBytes/4 }
+func (w *writer) wakeAt() uint64 {
+	return w.read + max(w.depth*ringBytes/4, w.wanted-w.limit)
+}
 
 // blocked reports whether the last refused frame would be refused again.
 func (w *writer) blocked() bool { return w.refresh() == nil && w.wanted > w.limit }
