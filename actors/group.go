@@ -10,7 +10,7 @@ type Group struct {
 	spinning      atomic.Bool // one waiter spins at a time
 	pacer         pacer       // that waiter's
 	promptAnswers int         // likewise; see promptRun
-	sharesCore    atomic.Bool // the last one had its result by yielding its thread
+	sharesCore    atomic.Bool // the last result came by yielding the thread, or there is one core
 	relay         relay
 	lateWatch     lateWatch
 }

@@ -8,7 +8,7 @@ func Linger[T any](f Future[T]) bool {
 }
 
 // YieldToPeer lets a peer that shares this core run, briefly, for f's sake. It does nothing
-// unless that is how the last wait had its result.
+// unless that is how the last result came.
 func YieldToPeer[T any](f Future[T]) {
 	if !Resolved(f) && f.c.group.sharesCore.Load() {
 		f.c.group.yieldFor(f.c.resolved)

@@ -138,11 +138,12 @@ func (p *pacer) offer() bool {
 func (p *pacer) mayYield() bool { return !p.yields.Skipping() && (!p.pinned || p.dedicated) }
 
 func (p *pacer) startYielding() bool {
-	if p.yielded = p.mayYield(); !p.yielded {
+	if !p.mayYield() {
 		return false
 	}
 	p.toPeer = startPeerYields()
-	return p.yield()
+	p.yielded = p.dedicated || !sharedCore.sleepDue(p.toPeer.since)
+	return p.yielded && p.yield()
 }
 
 // yield is step 3, and reports whether to poll once more.

@@ -34,7 +34,7 @@ func (s *coreSharing) note(now time.Duration) {
 
 // sleepDue reports, once for each time, that a wait should not yield.
 func (s *coreSharing) sleepDue(now time.Duration) bool {
-	if int64(now) < s.sleepAt.Load() || now-time.Duration(s.latest.Load()) > sharingOver {
+	if host.oneCore || int64(now) < s.sleepAt.Load() || now-time.Duration(s.latest.Load()) > sharingOver {
 		return false
 	}
 	s.sleepAt.Store(int64(now + min(now-time.Duration(s.since.Load()), maxSleepGap)))
@@ -55,14 +55,12 @@ func startPeerYields() peerYields { return peerYields{since: monotonic(), left: 
 
 // next yields, and reports whether to poll once more. None follows a yield that ends past limit.
 func (y *peerYields) next(limit time.Duration) bool {
+	if y.left == 0 {
+		return false
+	}
 	start := y.since
-	switch {
-	case y.left == 0:
-		return false
-	case y.left < maxYields:
+	if y.left < maxYields {
 		start = monotonic()
-	case !host.oneCore && sharedCore.sleepDue(start):
-		return false
 	}
 	end, _ := threadYields.try(start, yieldThread)
 	if y.taken = end-start > emptyYield && end-start < slowYield; y.taken {

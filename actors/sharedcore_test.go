@@ -7,6 +7,12 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
+func skipOnOneCore(t *testing.T) {
+	if host.oneCore {
+		t.Skip("there is no other core to move to")
+	}
+}
+
 // sleepsWhileSharing has a peer take a yield every 10 µs, and returns when the waits slept.
 func sleepsWhileSharing(s *coreSharing, start, length time.Duration) (sleeps []time.Duration) {
 	for d := time.Duration(0); d < length; d += 10 * time.Microsecond {
@@ -20,6 +26,7 @@ func sleepsWhileSharing(s *coreSharing, start, length time.Duration) (sleeps []t
 }
 
 func TestASharedCoreIsTriedWithEverRarerSleeps(t *testing.T) {
+	skipOnOneCore(t)
 	var s coreSharing
 	sleeps := sleepsWhileSharing(&s, time.Hour, time.Second)
 	assert.Equal(t, []time.Duration{firstSleep, 2 * firstSleep, 4 * firstSleep}, sleeps[:3])
@@ -31,13 +38,14 @@ func TestASharedCoreIsTriedWithEverRarerSleeps(t *testing.T) {
 }
 
 func TestAWaitThatShouldSleepDoesNotYield(t *testing.T) {
-	if host.oneCore {
-		t.Skip("there is no other core to move to")
-	}
-	yields := startPeerYields()
-	sharedCore.latest.Store(int64(yields.since))
-	sharedCore.sleepAt.Store(int64(yields.since))
-	assert.False(t, yields.next(time.Hour))
+	skipOnOneCore(t)
+	defer sharedCore.latest.Store(0)
+	sharedCore.latest.Store(int64(monotonic() + patience))
+	sharedCore.sleepAt.Store(0)
+	var p pacer
+	assert.False(t, p.startYielding())
+	p.lost()
+	assert.True(t, p.mayYield(), "no yield has failed")
 }
 
 func TestOnlyAPeerOnThisCoreIsYieldedTo(t *testing.T) {
@@ -47,7 +55,6 @@ func TestOnlyAPeerOnThisCoreIsYieldedTo(t *testing.T) {
 	promise.Bind(f, g, nil)
 	p := spawn(t, pool, nil)
 	g.cqs[0].enqueue(envelope{to: p.Ref, message: func() { promise.Resolve(1, nil) }}) // which a poll delivers
-	sharedCore.latest.Store(-int64(sharingOver))
 
 	YieldToPeer(f)
 	assert.False(t, Resolved(f))

@@ -70,8 +70,8 @@ func (op *sendOp) bind(f actors.Future[Info]) {
 func (e *Endpoint) submit(op *sendOp, async bool) { e.startOrMail(op, e.cq.Enter(), async) }
 
 // startOrMail is submit for a caller that has tried to enter the turn. If it has entered,
-// it starts the operation itself, and leaves. Behind says that an async one waits for the peer
-// to make room.
+// it starts the operation itself, and leaves. Behind says that an async one has had to queue,
+// on a lane that does not batch.
 func (e *Endpoint) startOrMail(op *sendOp, entered, async bool) (behind bool) {
 	if !entered {
 		e.ref.Tell(op)
