@@ -10,7 +10,8 @@ import (
 // A wait has up to three steps before it sleeps:
 //
 //  1. It spins: for maxSpin if its budget allows, and otherwise for a glance.
-//  2. Meanwhile it offers its processor to goroutines that are waiting for one.
+//  2. Meanwhile it offers its processor to goroutines that are waiting for one. A
+//     waiter that cannot afford a spin does so first.
 //  3. Last it yields its thread, in case the peer is waiting for this core: see sharedcore.go.
 //
 // With dedicated progress, step 3 differs: see dedicated.go.
@@ -28,6 +29,8 @@ const (
 	// in a row halve their number.
 	maxYieldPause = 16
 	trustedYields = 4
+	// After a first offer has found no taker, up to maxOfferPause waits leave it out.
+	maxOfferPause = 32
 
 	// A spinner reads the clock about once a lookEvery, which is at most maxStride polls.
 	lookEvery = 500 * time.Nanosecond
@@ -45,6 +48,7 @@ type pacer struct {
 	away        time.Duration // how long other goroutines ran, at the last offer that they took
 	scheduledAt time.Duration // about when it last entered the scheduler
 	yields      backoff.Skipper
+	firstOffers backoff.Skipper
 
 	// The current spin.
 	polls     int // that found nothing
@@ -111,6 +115,23 @@ func (p *pacer) fitStride(took time.Duration) {
 	case took < lookEvery/2:
 		p.stride = min(2*p.stride+1, maxStride)
 	}
+}
+
+// offerFirst comes before a wait that will be too short for step 2. The caller may just have
+// woken the goroutine that is to write to the peer, and every step would only hold that up.
+// Goroutines that have kept the processor for long get no such offer.
+func (p *pacer) offerFirst() {
+	if p.window() == maxSpin || p.away > slowYield || p.firstOffers.Skip() {
+		return
+	}
+	if !goroutinesWait() {
+		p.firstOffers.Failed(maxOfferPause)
+		return
+	}
+	p.firstOffers = backoff.Skipper{}
+	start := monotonic()
+	yieldLocally()
+	p.away = monotonic() - start
 }
 
 // offer is step 2, and reports whether to spin on.

@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -86,4 +88,23 @@ func TestABusyPollerLetsTimersRun(t *testing.T) {
 	p.start = monotonic() + 2*timerEvery
 	require.True(t, p.offer())
 	require.Equal(t, p.start-p.away, p.scheduledAt)
+}
+
+func TestAWaitTooShortToSpinFirstLetsAWokenGoroutineRun(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	offered := func(p *pacer) bool {
+		var over atomic.Bool
+		defer over.Store(true)
+		go func() {
+			for !over.Load() { // so that it is waiting whenever the pacer looks
+				runtime.Gosched()
+			}
+		}()
+		before := p.away
+		p.offerFirst()
+		return p.away != before
+	}
+	require.True(t, offered(hopelessPacer()))
+	require.False(t, offered(&pacer{busyPoll: true}), "it has step 2")
+	require.False(t, offered(&pacer{away: patience}), "they keep the processor for long")
 }

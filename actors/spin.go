@@ -41,6 +41,7 @@ func (g *Group) leaveToDriver(spent bool) {
 }
 
 func (g *Group) pollUntil(signals []*signal) spinResult {
+	g.pacer.offerFirst()
 	g.pacer.begin()
 	for busy := 0; g.pacer.affordsPoll(); {
 		worked := g.Poll()
