@@ -100,10 +100,15 @@ func (e *end) setRotating(on bool) {
 	}
 }
 
+// ignoreLap keeps the lap in progress from counting as quick, and so the test's own speed from
+// mattering.
+func (e *end) ignoreLap() { e.tx.rotation.lapStart = -time.Hour }
+
 // fillEveryBuffer leaves b with nothing to read.
 func fillEveryBuffer(t *testing.T, a, b *end) {
 	a.setRotating(true)
 	for end := a.tx.position + (ringBuffers+1)*ringBytes; a.tx.position < end; {
+		a.ignoreLap()
 		a.send(t, hwio.Header{}, decoy(a.tx.position, 10_000))
 		b.next(t)
 	}
@@ -133,7 +138,8 @@ func TestTheBuffersAreFreedWhenAStreamEnds(t *testing.T) {
 			a.Arm(hwio.Readable)
 		},
 		"slow, and polling": func(a, b *end) {
-			a.tx.rotation.lastQuick, a.tx.rotation.lapStart = -streamGap, -streamGap
+			a.ignoreLap()
+			a.tx.rotation.lastQuick = -streamGap
 			for lap := a.tx.position / ringBytes; a.tx.position/ringBytes == lap; b.next(t) {
 				a.send(t, hwio.Header{}, make([]byte, 10_000))
 			}
@@ -164,6 +170,7 @@ type backlog struct {
 // fill returns the laps that are then unread.
 func (q *backlog) fill(size int) float64 {
 	for {
+		q.a.ignoreLap()
 		payload := decoy(q.a.tx.position, size)
 		n, err := q.a.Post([]hwio.Frame{{Payload: payload}})
 		require.NoError(q.t, err)
@@ -254,7 +261,7 @@ func TestADeepRingWhoseReaderHasSlowedDownIsFreed(t *testing.T) {
 	q := backlog{t: t, a: a, b: b}
 	q.deepen()
 	for range 30 * ringBuffers {
-		a.tx.rotation.lastQuick, a.tx.rotation.lapStart = -streamGap, -streamGap
+		a.tx.rotation.lastQuick = -streamGap
 		q.take(10)
 		q.fill(5000)
 	}
