@@ -11,9 +11,16 @@ import (
 
 func hopelessPacer() *pacer { return &pacer{budget: spinBudget{failures: maxFailures}, stride: 1} }
 
+// beginUnshared begins a wait that will not sleep in place of its yield, whatever other
+// processes have taken the earlier ones.
+func beginUnshared(p *pacer) {
+	sharedCore.latest.Store(-int64(sharingOver))
+	p.begin()
+}
+
 // spinInVain polls for as long as p allows, and reports whether it yielded.
 func spinInVain(p *pacer) (yielded bool) {
-	p.begin()
+	beginUnshared(p)
 	for more := p.affordsPoll(); more; {
 		more = p.again()
 	}
@@ -34,7 +41,7 @@ func TestAYieldThatFailsIsLeftOutForSomeWaits(t *testing.T) {
 // Such a result says that the peer needed this core, and so that the spin held it up.
 func TestAResultAfterAYieldEarnsNothing(t *testing.T) {
 	p := &pacer{budget: *fullBudget()}
-	for p.begin(); !p.yielded; {
+	for beginUnshared(p); !p.yielded; {
 		require.True(t, p.again())
 	}
 	p.won()
