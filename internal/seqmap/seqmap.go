@@ -26,35 +26,15 @@ func (m *Map[V]) slot(key uint64) *slot[V] { return &m.slots[key&uint64(len(m.sl
 // Len returns the number of keys.
 func (m *Map[V]) Len() int { return m.len }
 
-// Get returns the value of key, or the zero value.
-func (m *Map[V]) Get(key uint64) V {
-	value, _ := m.Lookup(key)
-	return value
-}
-
-// Lookup also reports whether the map has key, which may be 0.
-func (m *Map[V]) Lookup(key uint64) (value V, ok bool) {
+// Get returns the value of key, which may be 0, or the zero value.
+func (m *Map[V]) Get(key uint64) (value V) {
 	if m.len == 0 || key == 0 {
-		return value, false
+		return value
 	}
 	if s := m.slot(key); s.key == key {
-		return s.value, true
+		return s.value
 	}
-	value, ok = m.evicted[key]
-	return value, ok
-}
-
-// Replace changes the value of key, and reports whether the map has it.
-func (m *Map[V]) Replace(key uint64, value V) bool {
-	if _, ok := m.Lookup(key); !ok {
-		return false
-	}
-	if s := m.slot(key); s.key == key {
-		s.value = value
-	} else {
-		m.evicted[key] = value
-	}
-	return true
+	return m.evicted[key]
 }
 
 // Add adds a key that the map does not have.

@@ -31,14 +31,6 @@ func TestItAgreesWithAMap(t *testing.T) {
 				m.Remove(key)
 				require.Zero(t, m.Get(key))
 			},
-			"replace": func(t *rapid.T) {
-				key := rapid.SampledFrom(append(slices.Sorted(maps.Keys(model)), 0, last+1)).Draw(t, "key")
-				_, has := model[key]
-				if has {
-					model[key]++
-				}
-				require.Equal(t, has, m.Replace(key, model[key]))
-			},
 			"": func(t *rapid.T) {
 				require.Equal(t, len(model), m.Len())
 				require.Equal(t, slices.Sorted(maps.Keys(model)), m.Keys())
