@@ -10,9 +10,9 @@ import (
 
 // A writer must take each line that it fills from the reader's cache. A ring that rotates
 // through its buffers comes back to a line only after that cache has dropped it, which can
-// triple a stream's rate. But rotating is slower where the two sides share a core, or share
-// no cache at all, and it takes memory. So only a fast stream rotates, and only while its
-// laps are quicker for it:
+// triple a stream's rate. But rotating is slower where the two sides share no cache at all,
+// and it takes memory. So only a fast stream rotates, and only while its laps are quicker
+// for it:
 //
 //	           its round is over             its round is over, or it is far slower
 //	staying ----------------------> rotating --------------------------------------> comparing
