@@ -82,7 +82,7 @@ func (a *endpointActor) Receive(ctx actor.Context) {
 	case *lane.Unsent:
 		m.Sender.Returned(false)
 	case lane.Done:
-		m.Owner.Transferred(m.Handle, m.Err)
+		m.Handle()
 	case *lane.Copied:
 		m.Owner.Copied(m.Err)
 	case lane.Idle:

@@ -55,16 +55,20 @@ var messageFutures actors.Recycler[Message]
 // The matcher's lock guards it.
 type iterator struct {
 	sub      match.Subscription
-	receiver *receiver
+	receiver *receiver // never changes, even on reuse
 	tags     proto.Match
 	promise  actors.Promise[Message]
 	waiting  bool // promise is bound
 }
 
 func (r *receiver) newIterator(tags proto.Match, opts []InboxOption) *iterator {
-	it := &iterator{receiver: r, tags: tags}
 	r.matcher.Lock()
 	defer r.matcher.Unlock()
+	it := r.spareIterator
+	if r.spareIterator = nil; it == nil {
+		it = &iterator{receiver: r}
+	}
+	it.tags = tags
 	r.subscribe(&it.sub, tags, it, opts)
 	return it
 }
@@ -98,10 +102,14 @@ func (it *iterator) wait(ctx context.Context, cause error) (Message, error) {
 	return messageFutures.Await(ctx, f)
 }
 
+// stop is the last use of it.
 func (it *iterator) stop() {
-	it.receiver.matcher.Lock()
-	defer it.receiver.matcher.Unlock()
+	r := it.receiver
+	r.matcher.Lock()
+	defer r.matcher.Unlock()
 	it.sub.Stop(errCleanEnd)
+	it.sub.Reset()
+	r.spareIterator = it
 }
 
 // Cancel implements actors.Canceler.

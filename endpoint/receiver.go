@@ -19,6 +19,8 @@ type receiver struct {
 	scope   match.Scope
 	matcher *matcher
 	group   *actors.Group
+
+	spareIterator *iterator // for the next RecvMessage that waits; the matcher's lock guards it
 }
 
 func newReceiver(m *matcher, from *match.Peer, group *actors.Group) receiver {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/tagwire/tagwire/actors"
-	"github.com/tagwire/tagwire/endpoint/internal/scratch"
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/scratch"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto/wire"
 )

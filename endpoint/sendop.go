@@ -5,9 +5,9 @@ import (
 
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/endpoint/internal/rndv"
-	"github.com/tagwire/tagwire/endpoint/internal/scratch"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/scratch"
 	"github.com/tagwire/tagwire/lane"
 	"github.com/tagwire/tagwire/proto/wire"
 )

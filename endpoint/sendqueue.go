@@ -2,9 +2,9 @@ package endpoint
 
 import (
 	"github.com/tagwire/tagwire/endpoint/internal/route"
-	"github.com/tagwire/tagwire/endpoint/internal/scratch"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/scratch"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto/wire"
 )

@@ -2,6 +2,7 @@ package lane
 
 import (
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/scratch"
 	"github.com/tagwire/tagwire/proto"
 	"github.com/tagwire/tagwire/proto/wire"
 )
@@ -100,10 +101,10 @@ func (g *stripe) chunk(limit int) []byte {
 	if len(chunk) == n || len(chunk) >= packBelow {
 		return chunk
 	}
-	if g.scratch == nil {
-		g.scratch = make([]byte, min(g.left, packBytes))
+	if g.packed == nil {
+		g.packed = scratch.Get(min(g.left, packBytes))
 	}
-	chunk = g.scratch[:min(n, len(g.scratch))]
+	chunk = g.packed.Bytes[:min(n, len(g.packed.Bytes))]
 	_ = g.Source.CopyOut(chunk, g.at) // gathered memory is host memory, and cannot fail
 	return chunk
 }

@@ -15,7 +15,7 @@ const loanChunk = 256 << 10
 
 // StartGet starts to read each share of a transfer by RDMA, under the host's turn.
 func StartGet(spec Transfer) TransferHandle {
-	t := &transfer{Transfer: spec}
+	t := newTransfer(&spec)
 	t.makeStripes(1)
 	for i := range t.stripes {
 		g := &t.stripes[i]
@@ -28,7 +28,7 @@ func StartGet(spec Transfer) TransferHandle {
 // StartBorrow starts to copy size bytes of a loan into spec.Source, under the host's
 // turn. It takes over loan.
 func StartBorrow(spec Transfer, loan hwio.Borrowed, size int) TransferHandle {
-	t := &transfer{Transfer: spec}
+	t := newTransfer(&spec)
 	chunks := max(1, (size+loanChunk-1)/loanChunk)
 	t.fetch = &fetch{transfer: t, loan: loan, size: size}
 	t.fetch.unclaimed.Store(uint64(chunks))

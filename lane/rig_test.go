@@ -104,7 +104,7 @@ func (r *rig) Receive(ctx actor.Context) {
 	case *Unsent:
 		m.Sender.Returned(false)
 	case Done:
-		m.Owner.Transferred(m.Handle, m.Err)
+		m.Handle()
 	case Broken:
 		r.broken = append(r.broken, m.Err)
 	case *actors.Crashed:

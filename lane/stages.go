@@ -3,7 +3,6 @@ package lane
 import (
 	"context"
 	"log/slog"
-	"sync"
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/proto"
@@ -47,8 +46,8 @@ const pipelineDepth = 2
 
 // StartPut starts to send each share of a transfer, under the host's turn.
 func StartPut(spec Transfer) TransferHandle {
-	t, perShare := transfers.Get().(*transfer), 1
-	if t.Transfer = spec; t.Scheme == proto.Pipeline {
+	t, perShare := newTransfer(&spec), 1
+	if t.Scheme == proto.Pipeline {
 		perShare = pipelineDepth
 	}
 	if t.Copier != nil && t.needsCopier() {
@@ -66,18 +65,6 @@ func StartPut(spec Transfer) TransferHandle {
 		}
 	}
 	return t
-}
-
-// transfers spares a stream of large messages the garbage collections that would stall it.
-var transfers = sync.Pool{New: func() any { return new(transfer) }}
-
-// RecyclePut ends the use of a put whose owner has heard of its end. Only one that ran
-// to its end on the host's turn is sure to be out of every lane's sight.
-func RecyclePut(put TransferHandle) {
-	if t := put.(*transfer); t.err() == nil && len(t.stripes) == 1 && t.stripes[0].lane.direct && t.copyLane == nil {
-		*t = transfer{}
-		transfers.Put(t)
-	}
 }
 
 // takeUp makes the next n bytes the piece in hand.
@@ -180,9 +167,6 @@ func (t *transfer) acknowledge() {
 	stripes := t.stripes
 	if t.Scheme == proto.Pipeline {
 		stripes = stripes[len(stripes)-1:]
-		for _, s := range t.Shares {
-			stripes[0].carried += s.Len
-		}
 	}
 	t.open.Store(int32(len(stripes)))
 	for i := range stripes {

@@ -1,11 +1,13 @@
 package lane
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/scratch"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto"
 )
@@ -20,6 +22,7 @@ type transfer struct {
 	fetch    *fetch      // in place of stripes, for a loan
 	copyLane *actors.Ref // nil if each lane fills its own staging buffers
 	flushed  bool        // the stripes have all flushed, and ATPs are under way
+	result   error       // set just before Done
 
 	open       atomic.Int32 // stripes yet to finish
 	incomplete atomic.Bool  // a stripe ended early, so the peer's count can never add up
@@ -46,7 +49,7 @@ type stripe struct {
 	oneSided  bool              // written by the device, not sent in frames
 
 	data, control Packet
-	scratch       []byte // small gathered pieces, packed
+	packed        *scratch.Buffer // small gathered pieces, for the data frame
 	op            hwio.Op
 	inDevice      bool
 	deviceErr     error // of op; the stripe ends with it once the peer has answered a flush
@@ -54,6 +57,25 @@ type stripe struct {
 
 	rest  fifo.Link[*stripe] // in lane.stripes
 	queue fifo.Link[*stripe] // in whichever of the lane's queues it waits on
+}
+
+// transfers spares a stream of large messages the garbage collections that would stall it.
+var transfers = sync.Pool{New: func() any { return new(transfer) }}
+
+func newTransfer(spec *Transfer) *transfer {
+	t := transfers.Get().(*transfer)
+	t.Transfer = *spec
+	return t
+}
+
+// Recycle ends the use of a transfer whose owner has heard of its end. Only one that ran
+// to its end on the host's turn is sure to be out of every lane's sight.
+func Recycle(handle TransferHandle) {
+	t := handle.(*transfer)
+	if t.err() == nil && len(t.stripes) == 1 && t.stripes[0].lane.direct && t.copyLane == nil {
+		*t = transfer{}
+		transfers.Put(t)
+	}
 }
 
 // abort is the message that stops a transfer's stripes on one lane.
@@ -85,7 +107,9 @@ func (t *transfer) err() error {
 // makeStripes gives each share up to perShare stripes, which take turns at its fragments.
 func (t *transfer) makeStripes(perShare int) {
 	t.stripes = t.one[:0]
+	total := 0
 	for _, s := range t.Shares {
+		total += s.Len
 		for i := 0; i == 0 || i < perShare && i*proto.FragmentSize < s.Len; i++ {
 			t.stripes = append(t.stripes, stripe{
 				transfer: t, lane: t.Lanes[s.Lane],
@@ -95,7 +119,7 @@ func (t *transfer) makeStripes(perShare int) {
 	}
 	t.open.Store(int32(len(t.stripes)))
 	if t.Scheme == proto.Pipeline {
-		t.stripes = append(t.stripes, stripe{transfer: t, lane: t.Lanes[0]})
+		t.stripes = append(t.stripes, stripe{transfer: t, lane: t.Lanes[0], carried: total})
 	}
 	for i := range t.stripes {
 		g := &t.stripes[i]
@@ -171,6 +195,8 @@ func (l *Lane) finish(g *stripe, err error) {
 		l.chunkGone(g)
 	}
 	l.freeBounce(g)
+	g.packed.Free()
+	g.packed = nil
 	if l.hasOutput() {
 		l.deferTransmit()
 	}
@@ -198,4 +224,7 @@ func (t *transfer) stripeFinished(err error) {
 	}
 }
 
-func (t *transfer) done(err error) { t.Lanes[0].HostRef.Tell(Done{t.Owner, t, err}) }
+func (t *transfer) done(err error) {
+	t.result = err
+	t.Lanes[0].HostRef.Tell(Done{t})
+}

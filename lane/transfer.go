@@ -22,7 +22,7 @@ type Transfer struct {
 	Source *Source       // a put's whole message; a get's destination
 	Offset int           // of the part, in Source
 	Keys   wire.Keys     // the peer's windows
-	Shares []proto.Share // who carries what, by offset in Source
+	Shares []proto.Share // who carries what, by offset in Source; read only as it starts
 	Lanes  []*Lane       // by Share.Lane
 
 	// Registrations, by lane, cover Source. Without them, only staging buffers
@@ -61,8 +61,7 @@ type Owner interface {
 }
 
 // Done tells the host that the lanes have finished with a transfer.
-type Done struct {
-	Owner  Owner
-	Handle TransferHandle
-	Err    error
-}
+type Done struct{ transfer *transfer }
+
+// Handle tells the transfer's owner.
+func (m Done) Handle() { m.transfer.Owner.Transferred(m.transfer, m.transfer.result) }

@@ -23,6 +23,8 @@ type Announcement struct {
 	// is asked for.
 	Kept bool
 
+	target *lane.Source // set just before Matched is sent, of which one at most is on its way
+
 	// The matcher's lock guards the rest.
 	message   Unexpected
 	recv      *Recv                    // the receive that has it, if any
@@ -39,19 +41,19 @@ type Announcement struct {
 
 // The messages by which a matcher hands an announcement back to its endpoint.
 type (
-	// Matched starts the rendezvous. The endpoint borrows Target, which is nil for a buffer
-	// of the library's, until it calls Conclude or Release.
-	Matched struct {
-		Announcement *Announcement
-		Target       *lane.Source
-	}
+	// Matched starts the rendezvous.
+	Matched struct{ Announcement *Announcement }
 	// Refused says that no receive is to have the message.
 	Refused struct {
-		Announcement *Announcement
-		Status       wire.Status
-		Reason       string
+		ID     uint64 // of the announcement
+		Status wire.Status
+		Reason string
 	}
 )
+
+// Target is nil for a buffer of the library's. The endpoint borrows it until it calls
+// Conclude or Release.
+func (m Matched) Target() *lane.Source { return m.Announcement.target }
 
 // Announce fills in a from an RTS, under the turn, and counts it against the peer's limit. Its
 // error is a violation.
@@ -129,8 +131,9 @@ func (a *Announcement) NewBuffer() *Unexpected {
 }
 
 // Conclude ends the message with err, and deals with its receive. Whole has the message,
-// if it arrived in a buffer of the library's.
-func (a *Announcement) Conclude(whole *Unexpected, err error) {
+// if it arrived in a buffer of the library's. After a success, only a claim can still
+// refer to a, and the result says whether one does.
+func (a *Announcement) Conclude(whole *Unexpected, err error) (claimed bool) {
 	p, u := a.Peer(), &a.message
 	m := p.Matcher
 	m.mu.Lock()
@@ -182,6 +185,7 @@ func (a *Announcement) Conclude(whole *Unexpected, err error) {
 		op.announcement = nil
 		m.Post(op)
 	}
+	return op == nil && a.claimed
 }
 
 // outlives reports whether op waits for another message, once the one that it had matched

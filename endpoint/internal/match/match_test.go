@@ -131,7 +131,7 @@ func TestAWithdrawalPutsItsReceiveBackInItsPlace(t *testing.T) {
 	a := announce(t, p, 1, 100)
 	e.Run()
 	require.Len(t, matched, 1)
-	require.Equal(t, 100, matched[0].Target.Len())
+	require.Equal(t, 100, matched[0].Target().Len())
 
 	a.Conclude(nil, hwio.ErrWithdrawn)
 	deliver(t, p, 2, "")

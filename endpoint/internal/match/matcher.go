@@ -212,7 +212,7 @@ func (m *Matcher) Drop(u *Unexpected, status wire.Status, reason string) {
 	m.Take(u)
 	if a := u.announcement; a != nil {
 		a.claimed = false
-		u.peer.Tell(Refused{a, status, reason})
+		u.peer.Tell(Refused{a.ID, status, reason})
 	} else {
 		u.Recycle()
 	}

@@ -118,12 +118,13 @@ func (m *Matcher) attach(op *Recv, a *Announcement) {
 	a.recv, op.announcement, a.sought = op, a, true
 	switch {
 	case a.buffered: // it has started, for an earlier receive
+		return
 	case op.allocates():
-		a.buffered = true
-		a.Peer().Tell(Matched{a, nil})
+		a.buffered, a.target = true, nil
 	default:
-		a.Peer().Tell(Matched{a, &op.Target})
+		a.target = &op.Target
 	}
+	a.Peer().Tell(Matched{a})
 }
 
 // finish gives the buffer back and resolves the future.

@@ -289,6 +289,12 @@ func (s *Subscription) Stop(cause error) {
 	s.resume()
 }
 
+// Reset readies s, which is over, for another Open.
+func (s *Subscription) Reset() {
+	s.op.matcher.recycle(s.op)
+	*s = Subscription{}
+}
+
 func (s *Subscription) finish() {
 	s.over, s.runFrom, s.run = true, nil, 0
 	s.list().Remove(&s.link)

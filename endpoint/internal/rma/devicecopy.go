@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tagwire/tagwire/endpoint/internal/scratch"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/scratch"
 	"github.com/tagwire/tagwire/lane"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto/wire"

@@ -1,7 +1,7 @@
 package rndv
 
 import (
-	"github.com/tagwire/tagwire/endpoint/internal/scratch"
+	"github.com/tagwire/tagwire/internal/scratch"
 	"github.com/tagwire/tagwire/lane"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto/wire"

@@ -77,9 +77,10 @@ type Engine struct {
 
 	sends              map[uint64]*Send
 	recvs              map[uint64]*Recv
-	lastSend, lastRecv uint64 // the ids of the latest RTS each way
-	bounces            int    // staging buffers held for incoming parts
-	ended              error  // what transfers fail with, once the endpoint has ended
+	lastSend, lastRecv uint64        // the ids of the latest RTS each way
+	bounces            int           // staging buffers held for incoming parts
+	ended              error         // what transfers fail with, once the endpoint has ended
+	shares             []proto.Share // of the put that is starting
 	early              earlyPuts
 	stall              stallWatch
 	paces              paceWatch

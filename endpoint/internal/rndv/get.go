@@ -75,8 +75,9 @@ func (r *Recv) readOn() {
 }
 
 // Transferred implements lane.Owner, for a get.
-func (r *Recv) Transferred(_ lane.TransferHandle, err error) {
+func (r *Recv) Transferred(t lane.TransferHandle, err error) {
 	e := r.engine
+	lane.Recycle(t)
 	e.stall.sealed++
 	cancelled := r.rdma != nil && r.rdma.cancelled
 	if err == nil && r.rdma != nil && r.rdma.end < r.Size {

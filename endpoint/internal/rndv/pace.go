@@ -80,6 +80,7 @@ func (r *Recv) review() {
 			return
 		}
 		r.takeReservation().Release()
+		r.abandonedBuffer = true
 		if r.unwatch(); target != nil {
 			r.start(target)
 		}

@@ -176,5 +176,5 @@ func (r *Recv) closeParts() {
 		_, _ = r.seal(p) // nothing of it is wanted
 		r.engine.free(p.bounce)
 	}
-	r.parts.open = nil
+	r.parts.open = slices.Delete(r.parts.open, 0, len(r.parts.open))
 }

@@ -56,10 +56,11 @@ func (e *Engine) onRTR(h hwio.Header, payload []byte) error {
 // startPut puts a part, or only that many early bytes of it for now.
 func (s *Send) startPut(rtr *wire.RTR, early int) {
 	e := s.engine
+	e.shares = proto.PlanPut(e.shares[:0], rtr.Offset, rtr.Len, e.Routes.Caps)
 	t := lane.Transfer{
 		ID: lane.PartID{Transfer: s.id, Part: rtr.Part}, Scheme: s.put,
 		Source: s.source, Offset: rtr.Offset, Keys: rtr.Keys, Lanes: e.Routes.Carriers(), Copier: e.Copier, Owner: s,
-		Shares: proto.PlanPut(nil, rtr.Offset, rtr.Len, e.Routes.Caps), Step: e.rdmaStep(), Early: early,
+		Shares: e.shares, Step: e.rdmaStep(), Early: early,
 	}
 	oneSided := e.Routes.RDMA != nil && len(rtr.Keys) == len(t.Lanes) && t.Scheme != proto.Fragments
 	if t.Scheme == proto.Put && oneSided && s.register() {
@@ -94,7 +95,7 @@ func (s *Send) Transferred(t lane.TransferHandle, err error) {
 	i := slices.IndexFunc(s.active, func(a activePut) bool { return a.TransferHandle == t })
 	put := s.active[i]
 	s.active = slices.Delete(s.active, i, i+1)
-	if lane.RecyclePut(t); put.void {
+	if lane.Recycle(t); put.void {
 		s.finishIfDone()
 		return
 	}

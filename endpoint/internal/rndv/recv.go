@@ -3,6 +3,7 @@ package rndv
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/tagwire/tagwire/endpoint/internal/budget"
 	"github.com/tagwire/tagwire/endpoint/internal/match"
@@ -23,8 +24,9 @@ type Recv struct {
 	match.Announcement
 
 	// A peer may announce 65,536 messages, so the small fields are kept together.
-	mapped bool // the ticket is for a segment
-	scheme proto.Scheme
+	mapped          bool // the ticket is for a segment
+	scheme          proto.Scheme
+	abandonedBuffer bool // one that it asked for may yet arrive
 	// The receive's buffer is in use until the copy lane has finished; see copy.go.
 	releasing bool // the receive leaves then
 	ending    bool // the message ends then
@@ -48,6 +50,9 @@ type Recv struct {
 	result      error          // once it is ending; before that, why its get was aborted
 }
 
+// spareRecvs has those that succeeded.
+var spareRecvs = sync.Pool{New: func() any { return new(Recv) }}
+
 // Call is a call whose reply was announced.
 type Call interface {
 	// Received runs once. Whole has a reply that went to a buffer of the library's.
@@ -62,7 +67,8 @@ func (e *Engine) onRTS(h hwio.Header, payload []byte) error {
 	if rts.Transfer <= e.lastRecv {
 		return wire.Violation("transfer %d announced after %d", rts.Transfer, e.lastRecv)
 	}
-	peer, r := &e.Peers[rts.Space], &Recv{engine: e, ticket: rts.Ticket, mapped: rts.Mapped, keys: rts.Keys, device: rts.Device}
+	peer, r := &e.Peers[rts.Space], spareRecvs.Get().(*Recv)
+	r.engine, r.ticket, r.mapped, r.keys, r.device = e, rts.Ticket, rts.Mapped, rts.Keys, rts.Device
 	if err := peer.Announce(&r.Announcement, &rts); err != nil {
 		return err
 	}
@@ -91,13 +97,13 @@ func (e *Engine) lookup(id uint64) *Recv {
 // OnMatched starts to move a payload.
 func (e *Engine) OnMatched(m match.Matched) {
 	if r := e.lookup(m.Announcement.ID); r != nil {
-		r.start(m.Target)
+		r.start(m.Target())
 	}
 }
 
 // OnRefused ends a message that no receive is to have.
 func (e *Engine) OnRefused(m match.Refused) {
-	if r := e.lookup(m.Announcement.ID); r != nil {
+	if r := e.lookup(m.ID); r != nil {
 		r.Refuse(m.Status, m.Reason)
 	}
 }
@@ -220,17 +226,22 @@ func (r *Recv) end(result error) {
 	}
 }
 
-// finish ends the message and its receive, if it has one.
+// finish ends the message and its receive, if it has one. After a success, r is gone.
 func (r *Recv) finish() {
 	e := r.engine
 	delete(e.recvs, r.ID)
 	if r.result == nil {
 		e.Received[r.scheme].Add(r.Size)
 	}
+	claimed := false
 	if whole := r.takeBuffer(); r.call != nil {
 		r.call.Received(whole, r.result)
 		r.call = nil
 	} else {
-		r.Conclude(whole, r.result)
+		claimed = r.Conclude(whole, r.result)
+	}
+	if r.result == nil && !claimed && !r.abandonedBuffer {
+		*r = Recv{parts: parts{open: r.parts.open}}
+		spareRecvs.Put(r)
 	}
 }

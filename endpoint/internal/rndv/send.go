@@ -55,14 +55,13 @@ type Send struct {
 }
 
 // isPlainPut reports whether source goes by that scheme in large frames, on one lane, with no
-// device or journal that could look at it later. Such a put may start early, and nothing
-// refers to its Send once it has succeeded.
+// device or journal. Such a put may start early.
 func (e *Engine) isPlainPut(source *lane.Source, scheme proto.Scheme) bool {
 	return scheme == proto.Put && worthEarly(source.Len()) && source.OnHost() && e.Config.Scheme == proto.Auto &&
 		len(e.Routes.Carriers()) == 1 && e.Routes.Caps[0].MaxPayload >= earlyBytes && e.Routes.RDMA == nil && e.FailoverWindow == 0
 }
 
-// spareSends has the sends of plain puts that succeeded.
+// spareSends has those that succeeded.
 var spareSends = sync.Pool{New: func() any { return new(Send) }}
 
 // SendOwner is the operation that a [Send] is for.
@@ -82,6 +81,7 @@ func (e *Engine) Announce(owner SendOwner, rts wire.RTS, source *lane.Source, sy
 	*s = Send{
 		engine: e, owner: owner, source: source, space: rts.Space, id: rts.Transfer,
 		scheme: proto.Get, put: row.Fallback, plain: e.isPlainPut(source, row.Scheme), weight: wire.Weight(len(rts.Meta)),
+		active: s.active,
 	}
 	if row.Scheme == proto.Get && rts.Size > 0 {
 		s.offer(&rts)
@@ -249,8 +249,8 @@ func (s *Send) finishIfDone() {
 	s.passEarlyOn()
 	s.owner.Finished(s.result)
 	s.unannounce()
-	if s.plain && s.result == nil && s.cancelled == nil && !e.Host.MayHold(&s.rts) {
-		*s = Send{}
+	if s.result == nil && s.cancelled == nil && !e.Host.MayHold(&s.rts) {
+		*s = Send{active: s.active}
 		spareSends.Put(s)
 	}
 }

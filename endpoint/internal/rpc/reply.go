@@ -6,8 +6,8 @@ import (
 
 	"github.com/tagwire/tagwire/endpoint/internal/match"
 	"github.com/tagwire/tagwire/endpoint/internal/rndv"
-	"github.com/tagwire/tagwire/endpoint/internal/scratch"
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/scratch"
 	"github.com/tagwire/tagwire/lane"
 	"github.com/tagwire/tagwire/proto/wire"
 )

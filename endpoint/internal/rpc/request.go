@@ -138,7 +138,7 @@ func (r *Request) fetch(hold *memh.BufferRef) (err error) {
 func (r *Request) refusePayload(status wire.Status, reason string) {
 	if a := r.awaiting; a != nil {
 		r.awaiting = nil
-		r.peer.requests.Ref.Tell(match.Refused{Announcement: a, Status: status, Reason: reason})
+		r.peer.requests.Ref.Tell(match.Refused{ID: a.ID, Status: status, Reason: reason})
 	}
 }
 

@@ -1,6 +1,7 @@
 package tags
 
 import (
+	"errors"
 	"runtime"
 	"strings"
 	"sync"
@@ -146,4 +147,39 @@ func TestBlockingEagerSendAndRecvDoNotAllocate(t *testing.T) {
 		require.NoError(t, failure)
 		require.Zero(t, allocs, "for a round trip")
 	})
+}
+
+// A garbage collection stalls a stream of large messages for as long as hundreds take.
+func TestARendezvousLeavesLittleGarbage(t *testing.T) {
+	if testutil.Race {
+		t.Skip("the race detector allocates, and empties pools")
+	}
+	buf, pieces := make([]byte, large), [][]byte{body(1, 8), body(2, large-8)}
+	send := func(l *link) error { return l.to.Send(l.ctx, 1, buf) }
+	recv := func(l *link) error {
+		_, err := l.to.Recv(l.ctx, tagwire.Exact(1), buf)
+		return err
+	}
+	for name, c := range map[string]struct {
+		send, recv func(*link) error
+		allocs     float64
+	}{
+		"Send":       {send, recv, 0},
+		"SendSync":   {func(l *link) error { return l.to.SendSync(l.ctx, 1, buf[:small]) }, recv, 0},
+		"SendGather": {func(l *link) error { return l.to.SendGather(l.ctx, 1, pieces...) }, recv, 3}, // the list of pieces
+		"RecvMessage": {send, func(l *link) error {
+			m, err := l.to.RecvMessage(l.ctx, tagwire.Exact(1))
+			m.Release()
+			return err
+		}, 4}, // the buffer's place in the budget
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLink(t, testutil.Setup{Transport: "tcp"}, tagwire.WithLanes(1))
+			echo(t, l.from)
+			var failure error
+			allocs := testing.AllocsPerRun(200, func() { failure = errors.Join(failure, c.send(l), c.recv(l)) })
+			require.NoError(t, failure)
+			require.LessOrEqual(t, allocs, c.allocs, "for a round trip")
+		})
+	}
 }
