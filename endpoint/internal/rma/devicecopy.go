@@ -61,6 +61,13 @@ func (in *initiator) hostCopy(r *run, n int) *stagedPut {
 	return s
 }
 
+// dropStaged forgets a piece of op that went by another route after it was staged.
+func (t *track) dropStaged(op *operation) {
+	if t.staged != nil && t.staged.piece.op == op {
+		t.staged = nil
+	}
+}
+
 // Copied implements lane.CopyOwner.
 func (s *stagedPut) Copied(error) {
 	in := &s.piece.op.engine.initiator

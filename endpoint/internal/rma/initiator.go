@@ -138,8 +138,10 @@ func (in *initiator) settle(op *operation) {
 	}
 }
 
+// retire is the last use of an operation that nothing has failed or cancelled.
 func (in *initiator) retire(op *operation) {
 	in.live.Remove(&op.inLive)
+	reusable := op.cause == nil && op.failures.err == nil && in.engine.ended == nil
 	switch {
 	case op.over.Load():
 	case op.cutShort:
@@ -155,6 +157,11 @@ func (in *initiator) retire(op *operation) {
 		in.leases.lastMapped.CompareAndSwap(op.probes, nil)
 	} else if in.room.Release(1); full {
 		in.engine.group.Fed()
+	}
+	if reusable {
+		in.trackFor(op).dropStaged(op)
+		*op = operation{}
+		spareOperations.Put(op)
 	}
 	in.resume() // a fence may have been waiting
 	if in.live.Len() == 0 {

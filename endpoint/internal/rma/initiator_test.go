@@ -82,7 +82,7 @@ func TestACancelledOperationResolvesAtOnceAndRetiresWhenAnswered(t *testing.T) {
 	r := newRig(t)
 	put := r.transfer(wire.VerbPut, 8)
 	r.issue(&r.initiator.small)
-	r.OnMessage(cancelOp{put.operation, context.DeadlineExceeded})
+	r.OnMessage(cancelOp{put.handle, context.DeadlineExceeded})
 	require.ErrorIs(t, put.err, context.DeadlineExceeded)
 	assert.ErrorContains(t, put.err, "put of 8 bytes")
 	assert.ErrorContains(t, put.err, "the peer has not answered")
@@ -97,12 +97,25 @@ func TestACancelledOperationWaitsForItsBufferToComeBack(t *testing.T) {
 	r := newRig(t)
 	get := r.transfer(wire.VerbGet, 8)
 	get.lent++
-	r.OnMessage(cancelOp{get.operation, context.Canceled})
+	r.OnMessage(cancelOp{get.handle, context.Canceled})
 	assert.Zero(t, get.outcome)
 	get.lent--
 	r.initiator.settle(get.operation)
 	assert.ErrorIs(t, get.err, context.Canceled)
 	assert.Nil(t, r.issue(&r.initiator.small))
+}
+
+func TestAReusedOperationHasNothingOfItsLastUse(t *testing.T) {
+	r := newRig(t)
+	first := r.transfer(wire.VerbPut, 8)
+	r.initiator.small.staged = &stagedPut{piece: run{op: first.operation}, ready: true}
+	r.answer(r.issue(&r.initiator.small))
+	assert.Nil(t, r.initiator.small.staged, "the next put would send those bytes")
+
+	second := r.transfer(wire.VerbPut, 8)
+	r.OnMessage(cancelOp{first.handle, context.Canceled})
+	r.answer(r.issue(&r.initiator.small))
+	assert.Equal(t, []outcome{{resolutions: 1}, {resolutions: 1}}, []outcome{first.outcome, second.outcome})
 }
 
 func TestOnlyAnUpdateThatWasSentIsUncertain(t *testing.T) {
@@ -113,7 +126,7 @@ func TestOnlyAnUpdateThatWasSentIsUncertain(t *testing.T) {
 			if sent {
 				r.issue(&r.initiator.small)
 			}
-			r.OnMessage(cancelOp{op.operation, context.Canceled})
+			r.OnMessage(cancelOp{op.handle, context.Canceled})
 			require.ErrorIs(t, op.err, context.Canceled)
 			assert.Equal(t, sent && verb == wire.VerbAdd, errors.Is(op.err, hwio.ErrUncertain), "verb %d, sent %t", verb, sent)
 		}
@@ -124,7 +137,7 @@ func TestTheFirstRefusalStands(t *testing.T) {
 	r := newRig(t)
 	r.Refuse(hwio.ErrClosed)
 	r.Refuse(hwio.ErrPeerLost)
-	assert.Equal(t, hwio.ErrClosed, r.initiator.reserve(t.Context(), &Flush(&r.Engine, count).operation))
+	assert.Equal(t, hwio.ErrClosed, r.initiator.reserve(t.Context(), Flush(&r.Engine, count).op))
 	assert.False(t, r.Quiet())
 }
 
@@ -162,7 +175,7 @@ func TestARunJoinsOnlySpansThatAreAdjacentAtBothEnds(t *testing.T) {
 		"out of bounds":     {memh.Span{Key: key, Offset: 8, Data: local[8:25]}, 8},
 	} {
 		op := GetBatch(&r.Engine, []memh.Span{{Key: key, Data: local[:8]}, c.next}, count)
-		assert.Len(t, op.nextRun().data, c.want, name)
-		op.holds.Release()
+		assert.Len(t, op.op.nextRun().data, c.want, name)
+		op.op.holds.Release()
 	}
 }

@@ -6,7 +6,7 @@ type Message interface{ rmaMessage() }
 // The messages, with an operation that is to start and a copyTask that has run.
 type (
 	cancelOp struct {
-		op    *operation
+		*handle
 		cause error
 	}
 	leaseRevoked struct{ lease *grantedLease }
@@ -26,7 +26,7 @@ func (e *Engine) OnMessage(message Message) {
 		}
 		in.start(m)
 	case cancelOp:
-		if !m.op.over.Load() {
+		if !m.over.Load() {
 			in.stop(m.op, m.op.explain(m.cause))
 		}
 	case *copyTask:

@@ -2,6 +2,7 @@ package rma
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/actors"
@@ -16,9 +17,7 @@ import (
 //	new -> issuing -> awaiting its pieces -> resolved and retired
 //	          \-----------\-> resolved (cancelled) -> retired, at the last answer
 type operation struct {
-	engine *Engine
-	future interface{ resolve(err error) }
-	over   atomic.Bool // it has resolved, and spans and holds are gone
+	*handle
 
 	verb                   wire.Verb
 	flush, batch, blocking bool
@@ -47,55 +46,67 @@ type operation struct {
 	inLive, inQueue, inAhead fifo.Link[*operation]
 }
 
+// spareOperations has those that succeeded.
+var spareOperations = sync.Pool{New: func() any { return new(operation) }}
+
+// handle is the part of an operation that is never reused, for a caller that may cancel
+// it or look at it at any time.
+type handle struct {
+	engine *Engine
+	future interface{ resolve(err error) }
+	op     *operation  // another's, once it is over
+	over   atomic.Bool // it has resolved, and spans and holds are gone
+}
+
 // Op is an operation together with its future.
 type Op[T any] struct {
-	operation
+	handle
 	promise actors.Promise[T]
 	result  func(uint64) T // of the bytes moved, or of an atomic word's old value
 }
 
 func newOp[T any](e *Engine, verb wire.Verb, result func(uint64) T) *Op[T] {
-	a := &Op[T]{result: result}
-	op := &a.operation
-	op.engine, op.verb, op.future = e, verb, a
+	a, op := &Op[T]{result: result}, spareOperations.Get().(*operation)
+	a.engine, a.future, a.op = e, a, op
+	op.handle, op.verb = &a.handle, verb
 	op.inLive.Item, op.inQueue.Item, op.inAhead.Item = op, op, op
 	return a
 }
 
 // Launch starts the operation from outside the turn.
 func (a *Op[T]) Launch(ctx context.Context) actors.Future[T] {
-	e, f := a.engine, actors.NewFuture[T]()
-	a.promise.Bind(f, e.group, &a.operation)
-	err := a.cause
-	if err == nil && a.holds.Closed() {
+	e, op, f := a.engine, a.op, actors.NewFuture[T]()
+	a.promise.Bind(f, e.group, &a.handle)
+	err := op.cause
+	if err == nil && op.holds.Closed() {
 		err = e.Host.Wrap(memh.ErrRegionClosed)
 	}
 	if err == nil {
-		err = e.initiator.reserve(ctx, &a.operation)
+		err = e.initiator.reserve(ctx, op)
 	}
 	if err != nil {
-		a.finish(err)
+		op.finish(err)
 		return f
 	}
-	a.epoch = e.initiator.epoch.Load()
+	op.epoch = e.initiator.epoch.Load()
 	a.promise.Watch(ctx, e.Watcher)
-	e.Ref.Tell(&a.operation)
+	e.Ref.Tell(op)
 	return f
 }
 
 // Await launches the operation and waits for it.
 func (a *Op[T]) Await(ctx context.Context) (T, error) {
-	a.blocking = true
+	a.op.blocking = true
 	return a.Launch(ctx).Wait()
 }
 
 // Run is Await for a transfer. If it is likely to be a long copy
 // through a mapping, the caller does its share.
 func (a *Op[T]) Run(ctx context.Context) error {
-	a.blocking = true
-	in, pool := &a.engine.initiator, a.engine.CopyPool
-	helps := a.bytes > maxInline && len(a.spans) > 0 && // a provider may have left none
-		in.unfinished.Load() == 0 && in.leases.mapped(&a.spans[0].Key) != nil
+	op, in, pool := a.op, &a.engine.initiator, a.engine.CopyPool
+	op.blocking = true
+	helps := op.bytes > maxInline && len(op.spans) > 0 && // a provider may have left none
+		in.unfinished.Load() == 0 && in.leases.mapped(&op.spans[0].Key) != nil
 	if helps {
 		pool.Join()
 	}
@@ -111,10 +122,10 @@ func (a *Op[T]) resolve(err error) {
 	var value T
 	switch {
 	case err != nil:
-	case a.verb.Atomic():
-		value = a.result(a.old)
+	case a.op.verb.Atomic():
+		value = a.result(a.op.old)
 	default:
-		value = a.result(uint64(a.bytes))
+		value = a.result(uint64(a.op.bytes))
 	}
 	a.promise.Resolve(value, err)
 }
@@ -150,7 +161,5 @@ func (op *operation) atomicRequest() wire.RemoteRequest {
 // Undelivered fails an operation that reached the endpoint after its end.
 func (op *operation) Undelivered() { op.engine.OnMessage(op) }
 
-// Cancel implements actors.Canceler. An operation is never reused.
-func (op *operation) Cancel(_ actors.Ticket, cause error) {
-	op.engine.Ref.Tell(cancelOp{op, cause})
-}
+// Cancel implements actors.Canceler.
+func (h *handle) Cancel(_ actors.Ticket, cause error) { h.engine.Ref.Tell(cancelOp{h, cause}) }

@@ -24,10 +24,10 @@ func (in *initiator) probe(flush *operation) {
 	if l == nil || in.refusal.Load() != nil {
 		return
 	}
-	op := newOp(in.engine, wire.VerbGet, word[uint64])
+	op := newOp(in.engine, wire.VerbGet, word[uint64]).op
 	op.one[0] = memh.Span{Key: l.key, Data: make([]byte, min(1, l.key.Len()))}
 	op.spans, op.bytes, op.probes = op.one[:], len(op.one[0].Data), l
 	op.blocking, op.epoch = true, flush.epoch
 	in.unfinished.Add(1)
-	in.start(&op.operation)
+	in.start(op)
 }

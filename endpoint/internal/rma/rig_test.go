@@ -49,14 +49,15 @@ func (o *outcome) resolve(err error) { o.resolutions, o.err = o.resolutions+1, e
 
 // started is an operation that the initiator has taken.
 type started struct {
-	*operation
+	*operation // another's, once it has succeeded
 	outcome
+	handle *handle
 }
 
 // start does what Launch and the endpoint's actor would.
 func (r *rig) start(op *Op[uint64]) *started {
-	s := &started{operation: &op.operation}
-	op.future, op.epoch = &s.outcome, r.initiator.epoch.Load()
+	s := &started{operation: op.op, handle: &op.handle}
+	op.future, op.op.epoch = &s.outcome, r.initiator.epoch.Load()
 	require.NoError(r.t, r.initiator.reserve(r.t.Context(), s.operation))
 	r.OnMessage(s.operation)
 	return s
