@@ -46,6 +46,7 @@ type pacer struct {
 	budget      spinBudget
 	stride      int           // polls between readings of the clock; 0 if one outlasts a glance
 	away        time.Duration // how long other goroutines ran, at the last offer that they took
+	awayAt      time.Duration // when that offer began
 	scheduledAt time.Duration // about when it last entered the scheduler
 	yields      backoff.Skipper
 	firstOffers backoff.Skipper
@@ -119,9 +120,8 @@ func (p *pacer) fitStride(took time.Duration) {
 
 // offerFirst comes before a wait that will be too short for step 2. The caller may just have
 // woken the goroutine that is to write to the peer, and every step would only hold that up.
-// Goroutines that have kept the processor for long get no such offer.
 func (p *pacer) offerFirst() {
-	if p.window() == maxSpin || p.away > slowYield || p.firstOffers.Skip() {
+	if p.window() == maxSpin || p.wasKeptAway() || p.firstOffers.Skip() {
 		return
 	}
 	if !goroutinesWait() {
@@ -129,9 +129,15 @@ func (p *pacer) offerFirst() {
 		return
 	}
 	p.firstOffers = backoff.Skipper{}
-	start := monotonic()
+	p.awayAt = monotonic()
 	yieldLocally()
-	p.away = monotonic() - start
+	p.away = monotonic() - p.awayAt
+}
+
+// wasKeptAway reports whether goroutines have lately kept the processor for long. That must
+// lapse by itself: under a quota no spin reaches step 2, so nothing else would correct it.
+func (p *pacer) wasKeptAway() bool {
+	return p.away > slowYield && monotonic()-p.awayAt < min(timeShare*p.away, maxBan)
 }
 
 // offer is step 2, and reports whether to spin on.
@@ -150,8 +156,8 @@ func (p *pacer) offer() bool {
 		return p.startYielding() // after a Gosched, getting the processor back would cost more than a sleep
 	}
 	runtime.Gosched()
-	p.scheduledAt = p.start
-	p.away = monotonic() - p.start - p.elapsed
+	p.scheduledAt, p.awayAt = p.start, p.start+p.elapsed
+	p.away = monotonic() - p.awayAt
 	p.start += p.away // that time was not wasted
 	return true
 }

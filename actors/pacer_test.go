@@ -113,5 +113,6 @@ func TestAWaitTooShortToSpinFirstLetsAWokenGoroutineRun(t *testing.T) {
 	}
 	require.True(t, offered(hopelessPacer()))
 	require.False(t, offered(&pacer{busyPoll: true}), "it has step 2")
-	require.False(t, offered(&pacer{away: patience}), "they keep the processor for long")
+	require.False(t, offered(&pacer{away: patience, awayAt: monotonic() + patience}), "they keep the processor for long")
+	require.True(t, offered(&pacer{away: patience, awayAt: monotonic() - maxBan}), "that was long ago")
 }
