@@ -12,6 +12,10 @@ const (
 	// maxSpin outlasts the waking of a peer, or two sleepers could never get back to
 	// spinning.
 	maxSpin = 50 * time.Microsecond
+	// sleepCost is about the processor time that a sleep and its wake-up take, in a virtual
+	// machine. Under a quota that time is what runs out, so a spin earns only what it
+	// saves of it, and pays for any excess.
+	sleepCost = 30 * time.Microsecond
 	// maxSavings is the most that a poller wastes when its traffic slows down.
 	maxSavings = 8 * maxSpin
 	// allowance is what each vain wait earns, and so what the trials cost a wait. It
@@ -36,8 +40,12 @@ func (b *spinBudget) affordsSpin() bool { return b.savings >= maxSpin }
 func (b *spinBudget) hopeless() bool { return b.failures == maxFailures }
 
 // credit records a spin that had its result after that long.
-func (b *spinBudget) credit(spun time.Duration) {
-	if b.savings += max(maxSpin-spun, 0) / 2; b.savings >= maxSavings {
+func (b *spinBudget) credit(spun time.Duration, rationed bool) {
+	earned := max(maxSpin-spun, 0) / 2
+	if rationed {
+		earned = sleepCost - spun
+	}
+	if b.savings += earned; b.savings >= maxSavings {
 		b.savings, b.failures = maxSavings, 0
 	}
 }

@@ -37,13 +37,32 @@ func TestTrialsGoOnButCostLittle(t *testing.T) {
 	}
 }
 
+func TestUnderAQuotaSpinsGoOnOnlyIfTheyCostLessThanSleeps(t *testing.T) {
+	const waits = 10_000
+	spinsAt := func(answer time.Duration, rationed bool) (spins int) {
+		p := &pacer{budget: *fullBudget()}
+		for range waits {
+			if p.window() > answer {
+				spins++
+				p.budget.credit(answer, rationed)
+			} else {
+				p.budget.charge(p.budget.chargedAt + answer)
+			}
+		}
+		return spins
+	}
+	require.Equal(t, waits, spinsAt(3*sleepCost/2, false))
+	require.Equal(t, waits, spinsAt(sleepCost/2, true))
+	require.Less(t, spinsAt(3*sleepCost/2, true), waits/6)
+}
+
 func TestOneGoodTrialRestoresSpinning(t *testing.T) {
 	b := new(spinBudget)
 	for !b.hopeless() || !b.affordsSpin() {
 		vainWaits(b, 1, 0)
 	}
 	for range 20 {
-		b.credit(time.Microsecond)
+		b.credit(time.Microsecond, false)
 	}
 	require.False(t, b.hopeless())
 	require.Equal(t, maxSavings, b.savings)
@@ -54,7 +73,7 @@ func TestAnOddFailureAmongResultsStopsNothing(t *testing.T) {
 	for range 100 {
 		require.Equal(t, 1, vainWaits(b, 1, 0))
 		for range 3 {
-			b.credit(time.Microsecond)
+			b.credit(time.Microsecond, false)
 		}
 	}
 }

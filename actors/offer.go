@@ -13,7 +13,7 @@ import (
 // host is what this process has of the processors.
 var host = struct {
 	oneCore  bool // nothing that a spinner waits for can happen until it yields
-	rationed bool // a quota of less than two cores, which two spinners would use up
+	rationed bool // a quota of less than two cores: see sleepCost
 	oneSpare bool // two processors, and two cores for them
 	parallel bool // at least that
 }{

@@ -66,9 +66,9 @@ func (p *pacer) begin() { p.polls, p.nextLook, p.elapsed, p.yielded = 0, 0, 0, f
 // window is how long a spin may last.
 func (p *pacer) window() time.Duration {
 	switch {
-	case p.busyPoll || p.budget.affordsSpin() && !host.rationed:
+	case p.busyPoll || p.budget.affordsSpin():
 		return maxSpin
-	case host.rationed || p.stride > 0 && !p.budget.hopeless():
+	case p.stride > 0 && !p.budget.hopeless():
 		return glance
 	}
 	return 0
@@ -135,7 +135,7 @@ func (p *pacer) offerFirst() {
 }
 
 // wasKeptAway reports whether goroutines have lately kept the processor for long. That must
-// lapse by itself: under a quota no spin reaches step 2, so nothing else would correct it.
+// lapse by itself, since no spin may reach step 2 to correct it.
 func (p *pacer) wasKeptAway() bool {
 	return p.away > slowYield && monotonic()-p.awayAt < min(timeShare*p.away, maxBan)
 }
@@ -188,7 +188,7 @@ func (p *pacer) won() {
 		p.yields.Succeeded(trustedYields)
 		p.budget.charge(monotonic())
 	case p.polls > 0:
-		p.budget.credit(p.elapsed)
+		p.budget.credit(p.elapsed, host.rationed)
 	}
 }
 

@@ -56,15 +56,6 @@ func TestOnlyBusyPollingIgnoresTheBudget(t *testing.T) {
 	require.Equal(t, maxSpin, p.window())
 }
 
-func TestAQuotaOfOneCoreAllowsOnlyAGlance(t *testing.T) {
-	defer func(was bool) { host.rationed = was }(host.rationed)
-	p := &pacer{budget: *fullBudget()}
-	host.rationed = false
-	require.Equal(t, maxSpin, p.window())
-	host.rationed = true
-	require.Equal(t, glance, p.window())
-}
-
 func TestSlowYieldsAreBannedForEverLonger(t *testing.T) {
 	var y yieldGuard
 	now := time.Hour

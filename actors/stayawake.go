@@ -18,7 +18,7 @@ const (
 // the turn.
 func (cq *CQ) staysAwake(me *driver) bool {
 	busy := cq.hw.TakeBusyCount()
-	if me.pacer.pinned || host.rationed || busy == 0 && cq.awakeUntil == 0 {
+	if me.pacer.pinned || busy == 0 && cq.awakeUntil == 0 {
 		return false
 	}
 	now := monotonic()
