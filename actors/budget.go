@@ -9,8 +9,8 @@ import "time"
 // Judging by results needs no knowledge of the cause. A peer that is asleep, slow,
 // or waiting for this very core, all make spins fail.
 const (
-	// maxSpin outlasts the waking of a peer, or two sleepers could never get back to
-	// spinning.
+	// maxSpin usually outlasts the waking of a peer, so that two sleepers get back to
+	// spinning. Where it does not, see trial.go.
 	maxSpin = 50 * time.Microsecond
 	// sleepCost is about the processor time that a sleep and its wake-up take, in a virtual
 	// machine. Under a quota that time is what runs out, so a spin earns only what it

@@ -44,6 +44,7 @@ type pacer struct {
 	dedicated bool // see dedicated.go
 
 	budget      spinBudget
+	trials      longTrials
 	stride      int           // polls between readings of the clock; 0 if one outlasts a glance
 	away        time.Duration // how long other goroutines ran, at the last offer that they took
 	awayAt      time.Duration // when that offer began
@@ -65,7 +66,9 @@ func (p *pacer) begin() { p.polls, p.nextLook, p.elapsed, p.yielded = 0, 0, 0, f
 
 // window is how long a spin may last.
 func (p *pacer) window() time.Duration {
-	switch {
+	switch trial := p.trials.window(); {
+	case trial > 0:
+		return trial
 	case p.busyPoll || p.budget.affordsSpin():
 		return maxSpin
 	case p.stride > 0 && !p.budget.hopeless():
@@ -97,9 +100,10 @@ func (p *pacer) look() bool {
 		p.elapsed = elapsed
 	case host.oneCore:
 		p.start, p.nextOffer = monotonic(), 0
+	case p.away >= maxSpin: // goroutines that keep the processor for long wait for a longer spin
+		p.start, p.nextOffer = monotonic(), maxSpin/2
 	default:
-		// Goroutines that keep the processor for long are made to wait for a longer spin.
-		p.start, p.nextOffer = monotonic(), max(firstOffer, min(p.away, maxSpin)/2)
+		p.start, p.nextOffer = monotonic(), firstOffer
 	}
 	if p.elapsed >= window {
 		return p.startYielding()
@@ -121,7 +125,7 @@ func (p *pacer) fitStride(took time.Duration) {
 // offerFirst comes before a wait that will be too short for step 2. The caller may just have
 // woken the goroutine that is to write to the peer, and every step would only hold that up.
 func (p *pacer) offerFirst() {
-	if p.window() == maxSpin || p.wasKeptAway() || p.firstOffers.Skip() {
+	if p.window() >= maxSpin || p.wasKeptAway() || p.firstOffers.Skip() {
 		return
 	}
 	if !goroutinesWait() {
@@ -187,8 +191,10 @@ func (p *pacer) won() {
 	case p.yielded:
 		p.yields.Succeeded(trustedYields)
 		p.budget.charge(monotonic())
+		p.trials.left = 0
 	case p.polls > 0:
-		p.budget.credit(p.elapsed, host.rationed)
+		p.budget.credit(p.elapsed, host.rationed && p.trials.window() == 0)
+		p.trials.won(p.elapsed, p.budget.savings)
 	}
 }
 
@@ -202,5 +208,10 @@ func (p *pacer) lost() {
 	default:
 		p.yields.Failed(maxYieldPause)
 	}
-	p.budget.charge(monotonic())
+	before, now := p.budget.chargedAt, monotonic()
+	p.budget.charge(now)
+	// Where threads that compute want the core, a long spin would use up this one's share.
+	if p.trials.left = 0; !p.budget.affordsSpin() && !host.oneCore && threadYields.allows(now) {
+		p.trials.startIfDue(before, now)
+	}
 }
