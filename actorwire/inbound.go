@@ -3,7 +3,6 @@ package actorwire
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/backoff"
 )
 
 // inbound is the other end of a peer's link.
@@ -19,6 +19,8 @@ type inbound struct {
 	node     *Node
 	endpoint *tagwire.Endpoint
 	ended    chan struct{} // closed once it has delivered its last batch
+
+	probes backoff.Skipper // for another batch; read owns it
 
 	hello     atomic.Pointer[hello]
 	reporting sync.Mutex // keeps reports in order; taken before mu
@@ -80,6 +82,8 @@ func (in *inbound) read() error {
 	buf, d := make([]byte, maxBatch), decoder{codec: &in.node.codec}
 	var r record // the next batch is likely to repeat its texts
 	var arrived []arrival
+	g := gatherer{gathering: &in.node.gathering}
+	var run int // messages since the last yield
 	for {
 		// Shutdown stops this by ending the endpoint.
 		info, err := in.endpoint.Recv(context.Background(), tagwire.Exact(tagBatch), buf)
@@ -100,10 +104,28 @@ func (in *inbound) read() error {
 		if in.countBatch(in.deliverAll(arrived)) {
 			in.report()
 		}
+		run += len(arrived)
 		clear(arrived)
 		arrived = arrived[:0]
-		runtime.Gosched() // to whoever was woken, which would otherwise wait while this polls
+		if run >= maxRun || !in.hasBatch() {
+			g.yield() // to whoever was woken, which would otherwise wait while this polls
+			run = 0
+		}
 	}
+}
+
+// hasBatch reports whether the next batch is known to have arrived.
+func (in *inbound) hasBatch() bool {
+	if in.probes.Skip() {
+		return false
+	}
+	_, found, _ := in.endpoint.TryProbe(tagwire.Exact(tagBatch)) // Recv has the same error
+	if found {
+		in.probes = backoff.Skipper{}
+	} else {
+		in.probes.Failed(maxProbePause)
+	}
+	return found
 }
 
 // awaitBatches waits until that many have been delivered.

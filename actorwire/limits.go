@@ -28,6 +28,18 @@ const (
 )
 
 const (
+	// maxRun is how many messages an inbound delivers, from batches that have already arrived,
+	// before it lets their actors run.
+	maxRun = 32
+	// maxProbePause is how many batches go by without a look for another, after looks in vain.
+	// On TCP each costs a system call.
+	maxProbePause = 8
+	// After a yield of slowYield, nothing gathers during up to maxGatherPause others.
+	slowYield      = 500 * time.Microsecond
+	maxGatherPause = 256
+)
+
+const (
 	// reportDelay is how long a confirmation waits for more, and how often a full mailbox
 	// is looked at, since it cannot say when it has room.
 	reportDelay = 2 * time.Millisecond

@@ -38,7 +38,8 @@ type Node struct {
 	accepting    chan struct{} // closed once the listener takes no more peers
 
 	// arrivals counts the batches that have come in.
-	arrivals atomic.Uint64
+	arrivals  atomic.Uint64
+	gathering gathering
 	// holding counts what makes peers wait here: full mailboxes, and deliveries that may block.
 	holding atomic.Int64
 

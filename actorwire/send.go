@@ -37,9 +37,13 @@ func (l *link) send(m outgoing, r *record, urgent bool) error {
 		return nil
 	}
 
+	b.writing = true
+	if l.node.gathering.join(l) {
+		l.mu.Unlock()
+		return nil
+	}
 	// A message that follows a pause or an arrival may be awaited, and so leaves at once.
 	// The rest of a stream gathers while a goroutine starts.
-	b.writing = true
 	if l.node.arrivals.Load() == b.arrivals && time.Since(b.lastWrite) < quietAfter {
 		l.mu.Unlock()
 		go l.write()

@@ -34,6 +34,8 @@ func actorRows() []row {
 		againstRemote("actors-shm-request", "actorwire, shm, RequestFuture, half a round trip", latency, work("call", "shm", 64), factor(0.1)),
 		againstRemote("actors-tcp-rate", "actorwire, TCP, 64 B protobuf rate", rate, work("rate", "tcp", 64), factor(1.5)),
 		againstRemote("actors-tcp-request", "actorwire, TCP, RequestFuture, half a round trip", latency, work("call", "tcp", 64), bound{}),
+		againstRemote("actors-shm-callers", "actorwire, shm, RequestFuture from 64 goroutines", trips, work("callers", "shm", 64).withWindow(64), bound{}),
+		againstRemote("actors-tcp-callers", "actorwire, TCP, RequestFuture from 64 goroutines", trips, work("callers", "tcp", 64).withWindow(64), bound{}),
 	}
 }
 
@@ -97,12 +99,12 @@ func measureActors(ctx context.Context, j job, encoded string) (result perf.Resu
 	if j.Spec.Test == "rate" {
 		return twoPasses(j.Spec, func(m *perf.Meter) error { return floodActor(root, pid, j.Spec.Size, m) })
 	}
-	pipe := &perf.CallPipe{Call: func(request, _ []byte) ([]byte, error) {
+	ask := func(request, _ []byte) ([]byte, error) {
 		reply, err := root.RequestFuture(pid, wrapperspb.Bytes(request), actorsPatience).Result()
 		echoed, _ := reply.(*wrapperspb.BytesValue)
 		return echoed.GetValue(), err
-	}}
-	return twoPasses(j.Spec, perf.NewPlayer(pipe, j.Spec.Size).Ping)
+	}
+	return pingTogether(j.Spec, func() *perf.Player { return perf.NewPlayer(&perf.CallPipe{Call: ask}, j.Spec.Size) })
 }
 
 // floodActor stops the clock when the actor has had every message.

@@ -160,3 +160,14 @@ func twoPasses(spec perf.Spec, pass func(*perf.Meter) error) (perf.Result, error
 	err := pass(timed)
 	return timed.Result(spec), err
 }
+
+// pingTogether measures as many callers as spec's window, or one.
+func pingTogether(spec perf.Spec, newCaller func() *perf.Player) (perf.Result, error) {
+	callers := make([]*perf.Player, max(spec.Window, 1))
+	for i := range callers {
+		callers[i] = newCaller()
+	}
+	return twoPasses(spec, func(m *perf.Meter) error {
+		return m.Fork(len(callers), func(i int, m *perf.Meter) error { return callers[i].Ping(m) })
+	})
+}

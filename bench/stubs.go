@@ -167,12 +167,8 @@ func measureStubs(ctx context.Context, j job, encoded string) (result perf.Resul
 			return stream.Recv()
 		}).Ping)
 	}
-	callers := make([]*perf.Player, max(j.Spec.Window, 1))
-	for i := range callers {
-		callers[i] = stubPlayer(j.Spec.Size, func(r *testpb.SimpleRequest) (*testpb.SimpleResponse, error) { return client.UnaryCall(ctx, r) })
-	}
-	return twoPasses(j.Spec, func(m *perf.Meter) error {
-		return m.Fork(len(callers), func(i int, m *perf.Meter) error { return callers[i].Ping(m) })
+	return pingTogether(j.Spec, func() *perf.Player {
+		return stubPlayer(j.Spec.Size, func(r *testpb.SimpleRequest) (*testpb.SimpleResponse, error) { return client.UnaryCall(ctx, r) })
 	})
 }
 
