@@ -16,7 +16,7 @@ const (
 	// machine. Under a quota that time is what runs out, so a spin earns only what it
 	// saves of it, and pays for any excess.
 	sleepCost = 30 * time.Microsecond
-	// maxSavings is the most that a poller wastes when its traffic slows down.
+	// maxSavings is the most that a poller wastes when its traffic slows down, trials aside.
 	maxSavings = 8 * maxSpin
 	// allowance is what each vain wait earns, and so what the trials cost a wait. It
 	// halves with each trial that fails, up to maxFailures times.

@@ -62,7 +62,10 @@ type pacer struct {
 	toPeer    peerYields
 }
 
-func (p *pacer) begin() { p.polls, p.nextLook, p.elapsed, p.yielded = 0, 0, 0, false }
+func (p *pacer) begin() {
+	p.trials.spend(p.elapsed)
+	p.polls, p.nextLook, p.elapsed, p.yielded = 0, 0, 0, false
+}
 
 // window is how long a spin may last.
 func (p *pacer) window() time.Duration {
@@ -193,8 +196,19 @@ func (p *pacer) won() {
 		p.budget.charge(monotonic())
 		p.trials.left = 0
 	case p.polls > 0:
-		p.budget.credit(p.elapsed, host.rationed && p.trials.window() == 0)
-		p.trials.won(p.elapsed, p.budget.savings)
+		if p.budget.credit(p.elapsed, p.paysExcess()); p.budget.savings >= restoredSavings {
+			p.trials = longTrials{}
+		}
+	}
+}
+
+// paysExcess reports whether a spin pays for what it cost beyond a sleep.
+func (p *pacer) paysExcess() bool { return host.rationed && p.trials.window() == 0 }
+
+// deferred records a spin that makes way for others. It earns nothing.
+func (p *pacer) deferred() {
+	if p.elapsed > sleepCost && p.paysExcess() {
+		p.budget.credit(p.elapsed, true)
 	}
 }
 
@@ -211,7 +225,7 @@ func (p *pacer) lost() {
 	before, now := p.budget.chargedAt, monotonic()
 	p.budget.charge(now)
 	// Where threads that compute want the core, a long spin would use up this one's share.
-	if p.trials.left = 0; !p.budget.affordsSpin() && !host.oneCore && threadYields.allows(now) {
+	if p.trials.left, p.elapsed = 0, 0; !p.budget.affordsSpin() && !host.oneCore && threadYields.allows(now) {
 		p.trials.startIfDue(before, now)
 	}
 }

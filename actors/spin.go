@@ -53,6 +53,7 @@ func (g *Group) pollUntil(signals []*signal) spinResult {
 		}
 		switch {
 		case g.othersReady() || busy == maxBusyPolls:
+			g.pacer.deferred()
 			return spinDeferred
 		case worked:
 			busy++

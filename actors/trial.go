@@ -35,12 +35,8 @@ func (t *longTrials) window() time.Duration {
 	return min(t.left, longSpin)
 }
 
-// won records a spin that had its result after that long, and left the budget those savings.
-func (t *longTrials) won(spun, savings time.Duration) {
-	if t.left = max(t.left-spun, 0); savings >= restoredSavings {
-		*t = longTrials{}
-	}
-}
+// spend counts a spin against the trial, however it ended.
+func (t *longTrials) spend(spun time.Duration) { t.left = max(t.left-spun, 0) }
 
 // startIfDue follows a vain wait, which ended at now. The one before ended at before.
 func (t *longTrials) startIfDue(before, now time.Duration) {

@@ -44,6 +44,7 @@ func TestALongTrialOutlastsSlowAnswersAndEndsWithSuccess(t *testing.T) {
 		require.Greater(t, p.window(), spun)
 		p.polls, p.elapsed = 1, spun
 		p.won()
+		p.begin()
 	}
 	answerAfter(2 * maxSpin)
 	answerAfter(2 * maxSpin)
@@ -54,12 +55,15 @@ func TestALongTrialOutlastsSlowAnswersAndEndsWithSuccess(t *testing.T) {
 	require.Zero(t, p.trials)
 }
 
-func TestSlowAnswersUseALongTrialUp(t *testing.T) {
-	p := &pacer{trials: longTrials{left: longTrial}}
-	var spun time.Duration
-	for ; p.window() > 2*maxSpin && spun <= longTrial; spun += 2 * maxSpin {
-		p.polls, p.elapsed = 1, 2*maxSpin
-		p.won()
+func TestSlowAnswersUseALongTrialUpWhoeverTheyAreFor(t *testing.T) {
+	for _, end := range []func(*pacer){(*pacer).won, (*pacer).deferred} {
+		p := &pacer{trials: longTrials{left: longTrial}}
+		var spun time.Duration
+		for ; p.window() > 2*maxSpin && spun <= longTrial; spun += 2 * maxSpin {
+			p.polls, p.elapsed = 1, 2*maxSpin
+			end(p)
+			p.begin()
+		}
+		require.LessOrEqual(t, spun, longTrial)
 	}
-	require.LessOrEqual(t, spun, longTrial)
 }

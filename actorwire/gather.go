@@ -42,7 +42,7 @@ type gatherer struct {
 }
 
 // yield lets the goroutines that are ready run, and writes what has gathered. It never waits
-// for a peer. Where actors go on computing after they send, it stops holding their messages up.
+// for a peer. Where actors go on computing after they send, it seldom lets their messages gather.
 func (g *gatherer) yield() {
 	if g.pauses.Skip() {
 		runtime.Gosched()
@@ -58,7 +58,7 @@ func (g *gatherer) yield() {
 	if time.Since(start) > slowYield {
 		g.pauses.Failed(maxGatherPause)
 	} else {
-		g.pauses.Succeeded(1)
+		g.pauses.Succeeded(trustedYields)
 	}
 
 	for _, l := range g.taken {

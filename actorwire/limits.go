@@ -35,6 +35,8 @@ const (
 	// On TCP each costs a system call.
 	maxProbePause = 8
 	// After a yield of slowYield, nothing gathers during up to maxGatherPause others.
+	// That pause halves after trustedYields quick ones in a row.
+	trustedYields  = 4
 	slowYield      = 500 * time.Microsecond
 	maxGatherPause = 256
 )

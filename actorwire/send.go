@@ -38,7 +38,7 @@ func (l *link) send(m outgoing, r *record, urgent bool) error {
 	}
 
 	b.writing = true
-	if l.node.gathering.join(l) {
+	if !urgent && l.node.gathering.join(l) {
 		l.mu.Unlock()
 		return nil
 	}
