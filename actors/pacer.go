@@ -224,8 +224,7 @@ func (p *pacer) lost() {
 	}
 	before, now := p.budget.chargedAt, monotonic()
 	p.budget.charge(now)
-	// Where threads that compute want the core, a long spin would use up this one's share.
-	if p.trials.left, p.elapsed = 0, 0; !p.budget.affordsSpin() && !host.oneCore && threadYields.allows(now) {
+	if p.trials.left, p.elapsed = 0, 0; !p.budget.affordsSpin() && !host.oneCore {
 		p.trials.startIfDue(before, now)
 	}
 }
