@@ -42,7 +42,7 @@ func (a *allocation) transfer(call string, host, gpu []byte, start func(n uintpt
 	var pinner runtime.Pinner // the driver has host until the copy is done
 	pinner.Pin(&host[0])
 	defer pinner.Unpin()
-	return a.home.copy(call, n, func(s stream) result { return start(uintptr(n), s) })
+	return a.home.copy(call, n >= longHostCopy, func(s stream) result { return start(uintptr(n), s) })
 }
 
 // PinHost page-locks buf for every context. That lapses if this one is destroyed, so

@@ -93,7 +93,7 @@ func (b *importedBuffer) CopyTo(to hwio.Allocation, dst []byte, offset int) erro
 	if uint64(offset) > m.size || uint64(len(dst)) > m.size-uint64(offset) {
 		return fmt.Errorf("%w: %d bytes at %d, in a buffer of %d", hwio.ErrAccess, len(dst), offset, m.size)
 	}
-	return c.copy("cuMemcpyDtoDAsync", len(dst), func(s stream) result {
+	return c.copy("cuMemcpyDtoDAsync", len(dst) >= longDeviceCopy, func(s stream) result {
 		return c.CopyOnDevice(addressOf(dst), m.start+address(offset), uintptr(len(dst)), s)
 	})
 }

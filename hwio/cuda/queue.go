@@ -4,9 +4,12 @@ package cuda
 
 import "errors"
 
-// sleepFrom is the size of copy, in bytes, from which its thread sleeps until the end.
-// A smaller one is over in about the time that waking would take.
-const sleepFrom = 4 << 20
+// The thread of a long copy sleeps until the end, and waking adds about 40 µs. From these
+// sizes, in bytes, an H100's copy takes ten times that.
+const (
+	longHostCopy   = 16 << 20
+	longDeviceCopy = 512 << 20
+)
 
 // copyQueue carries one copy at a time. Its stream is non-blocking: any other, the
 // thread's own included, would wait for kernels on the default stream.
@@ -15,8 +18,8 @@ type copyQueue struct {
 	spinning, sleeping event
 }
 
-// copy has start queue a copy of n bytes, and waits for it.
-func (c *usedContext) copy(call string, n int, start func(stream) result) error {
+// copy has start queue a copy, and waits for it.
+func (c *usedContext) copy(call string, long bool, start func(stream) result) error {
 	return c.within(c.handle, func() error {
 		q, err := c.takeQueue()
 		if err != nil {
@@ -27,7 +30,7 @@ func (c *usedContext) copy(call string, n int, start func(stream) result) error 
 			return err
 		}
 		done := q.spinning
-		if n >= sleepFrom {
+		if long {
 			done = q.sleeping
 		}
 		if err = c.check("cuEventRecord", c.EventRecord(done, q.stream)); err == nil {
