@@ -9,7 +9,7 @@
 // Its copies wait for none of the program's streams, so a send must follow the end of
 // the kernels that write its buffer, and a receive that of the kernels that use its own.
 //
-// It has run against a stand-in driver that is built from cuda.h, and never on hardware.
+// It has run on one GPU at a time. Between GPUs and with RDMA, it has met only stand-ins.
 package cuda
 
 import "github.com/tagwire/tagwire/hwio"

@@ -85,6 +85,13 @@ var program struct {
 	Unmap     func(at address, n uintptr) result                                            `cuda:"cuMemUnmap"`
 	Unreserve func(at address, n uintptr) result                                            `cuda:"cuMemAddressFree"`
 
+	ModuleLoad     func(module *uintptr, text string) result                   `cuda:"cuModuleLoadData" optional:"GPU"`
+	ModuleFunction func(function *uintptr, module uintptr, name string) result `cuda:"cuModuleGetFunction" optional:"GPU"`
+	ModuleUnload   func(module uintptr) result                                 `cuda:"cuModuleUnload" optional:"GPU"`
+	StreamQuery    func(s stream) result                                       `cuda:"cuStreamQuery" optional:"GPU"`
+
+	Launch func(function uintptr, gx, gy, gz, bx, by, bz, shared uint32, s stream, args *[2]*uint64, extra uintptr) result `cuda:"cuLaunchKernel" optional:"GPU"`
+
 	Get        func(name string) int                          `cuda:"standin_get" optional:"stand-in"`
 	Set        func(name string, value int)                   `cuda:"standin_set" optional:"stand-in"`
 	KernelRead func(dst *byte, src address, n uintptr) result `cuda:"standin_kernel_read" optional:"stand-in"`

@@ -36,10 +36,10 @@ func TestEveryKindCrossesEveryTransport(t *testing.T) {
 
 func TestAKernelOnTheDefaultStreamDelaysNoTransfer(t *testing.T) {
 	testutil.Each(t, func(t *testing.T, s testutil.Setup) {
-		needStandIn(t)
+		needDriver(t)
 		p := newPair(t, s)
 		src, dst := register(t, p.from, plain(t, size)), register(t, p.to, plain(t, size))
-		set(t, "kernel", 1)
+		startKernel(t)
 		want := src.fill(1)
 		p.move(t, dst.buf, src.buf)
 		testutil.SameBytes(t, want, dst.read())
