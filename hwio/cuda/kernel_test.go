@@ -3,7 +3,6 @@
 package cuda
 
 import (
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,11 +35,12 @@ again:
 
 const notReady result = 600
 
-// startKernel keeps the first GPU's default stream busy until end, or the test's end.
+// startKernel keeps the first GPU's default stream busy until the test ends.
 // On a GPU it also ends by itself, after some seconds, and that fails the test.
-func startKernel(t testing.TB) (end func()) {
+func startKernel(t testing.TB) {
 	if !onGPU {
-		return set(t, "kernel", 1)
+		set(t, "kernel", 1)
+		return
 	}
 	home, flag := primary(t), plain(t, 4)
 	copies := detect(t, flag)
@@ -52,7 +52,7 @@ func startKernel(t testing.TB) (end func()) {
 		at, limit := uint64(addressOf(flag)), uint64(testutil.Patience/10)
 		ok(t, program.Launch(function, 1, 1, 1, 1, 1, 1, 0, 0, &[2]*uint64{&at, &limit}, 0))
 	})
-	end = sync.OnceFunc(func() {
+	t.Cleanup(func() {
 		inContext(t, home, func() {
 			assert.Equal(t, notReady, program.StreamQuery(0), "something waited for the kernel")
 			require.NoError(t, copies.CopyFromHost(flag, []byte{1}))
@@ -60,6 +60,4 @@ func startKernel(t testing.TB) (end func()) {
 			ok(t, program.ModuleUnload(module))
 		})
 	})
-	t.Cleanup(end)
-	return end
 }
