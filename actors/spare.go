@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/tagwire/tagwire/internal/backoff"
 )
 
 // While a processor is idle, the Go scheduler starts a thread to look for work each time that
@@ -26,9 +28,18 @@ const (
 	// maxOccupation lets the processor poll the network and take others' goroutines, which only
 	// an idle one does.
 	maxOccupation = 2 * time.Millisecond
+	// If the program computes on one processor, the poller needs the other, and an occupation can
+	// stop it for a time slice. So after one with no wake, up to maxOccupyPause chances go by.
+	// trustedOccupations in a row halve their number.
+	maxOccupyPause     = 4096
+	trustedOccupations = 4
 )
 
-var spareOccupied atomic.Bool
+// spare is the process's second processor.
+var spare struct {
+	occupied atomic.Bool
+	pauses   backoff.Skipper // whoever has set occupied owns it
+}
 
 // occupySpareIfDue needs the turn.
 func (cq *CQ) occupySpareIfDue() {
@@ -42,24 +53,34 @@ func (cq *CQ) occupySpareIfDue() {
 	}
 	frequent := now-cq.wakesSeenAt < within*time.Duration((wakes-cq.wakesSeen)/occupyAfter)
 	cq.wakesSeen, cq.wakesSeenAt, cq.movedBulk = wakes, now, false
-	if frequent && !cq.closed && !cq.pool.fakeTime && !spareOccupied.Load() && !spareOccupied.Swap(true) {
-		cq.pool.goroutines.Go(func() { cq.occupySpare(gap) }) // the progress goroutine ends only after the CQ has closed
+	if !frequent || cq.closed || cq.pool.fakeTime || spare.occupied.Load() || spare.occupied.Swap(true) {
+		return
 	}
+	if spare.pauses.Skip() {
+		spare.occupied.Store(false)
+		return
+	}
+	cq.pool.goroutines.Go(func() { cq.occupySpare(gap, yieldThread) }) // the progress goroutine ends only after the CQ has closed
 }
 
-func (cq *CQ) occupySpare(gap time.Duration) {
-	defer spareOccupied.Store(false)
+// occupySpare follows the setting of spare.occupied.
+func (cq *CQ) occupySpare(gap time.Duration, yield func()) {
+	defer spare.occupied.Store(false)
 	start := monotonic()
-	wakes, wokeAt := cq.pollers.wakes.Load(), start
-	for now, empty := start, 0; now-start < maxOccupation && now-wokeAt < gap && empty < maxEmptyYields; {
-		before := monotonic()
-		yieldThread()
+	wokeAt, empty := start, 0
+	for now := start; now-start < maxOccupation && now-wokeAt < gap && empty < maxEmptyYields; runtime.Gosched() {
+		before, wakes := monotonic(), cq.pollers.wakes.Load()
+		yield()
 		if now, empty = monotonic(), empty+1; now-before > emptyYield {
 			empty = 0
 		}
-		if latest := cq.pollers.wakes.Load(); latest != wakes {
-			wakes, wokeAt = latest, now
+		if cq.pollers.wakes.Load() != wakes { // only then can the poller be on the other processor
+			wokeAt = now
 		}
-		runtime.Gosched()
+	}
+	if wokeAt == start && empty < maxEmptyYields {
+		spare.pauses.Failed(maxOccupyPause)
+	} else {
+		spare.pauses.Succeeded(trustedOccupations)
 	}
 }
