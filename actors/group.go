@@ -7,12 +7,11 @@ import "sync/atomic"
 type Group struct {
 	cqs []*CQ
 
-	spinning      atomic.Bool // one waiter spins at a time
-	pacer         pacer       // that waiter's
-	promptAnswers int         // likewise; see promptRun
-	sharesCore    atomic.Bool // the last result came by yielding the thread, or there is one core
-	relay         relay
-	lateWatch     lateWatch
+	spinning   atomic.Bool // one waiter spins at a time
+	pacer      pacer       // that waiter's
+	sharesCore atomic.Bool // the last result came by yielding the thread, or there is one core
+	relay      relay
+	lateWatch  lateWatch
 }
 
 // Poll polls each CQ whose turn is free, and reports whether any had work.

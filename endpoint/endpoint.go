@@ -60,7 +60,7 @@ type Endpoint struct {
 	streamsOnly  streamsOnly
 	listener     atomic.Pointer[ListenerState] // nil if this side dialled
 	peerAccepted atomic.Bool
-	exchange     atomic.Pointer[inboxSink] // that waits to hear of the next send, if any does
+	exchange     atomic.Pointer[inboxSink] // that counts the sends, if any does
 	abortError   atomic.Pointer[error]     // of this side's first abort
 
 	pending    atomic.Int32  // sends that have not resolved

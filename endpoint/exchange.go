@@ -3,6 +3,7 @@ package endpoint
 import (
 	"sync/atomic"
 
+	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/endpoint/internal/match"
 	"github.com/tagwire/tagwire/internal/backoff"
 )
@@ -25,12 +26,14 @@ const (
 const (
 	stepReleased uint32 = 1 << iota
 	stepSent
-	stepsDone = stepReleased | stepSent
+	stepSentAgain // so it has more to send than answers, and must not wait for each
+	stepsDone     = stepReleased | stepSent
 )
 
 // exchange follows an Inbox's reader from one message to the next.
 type exchange struct {
-	steps atomic.Uint32 // that it has taken, since the latest message was pushed
+	steps  atomic.Uint32 // that it has taken, since the latest message was pushed
+	answer actors.Answer
 
 	// The matcher's lock guards the rest.
 	from   *Endpoint // of that message, if it began an exchange
@@ -39,12 +42,12 @@ type exchange struct {
 
 func (x *exchange) isOpen() bool { return x.from != nil }
 
-// beginExchange comes before a message is pushed, and reports whether it begins one.
-func (s *inboxSink) beginExchange(from *match.Peer) bool {
+// beginExchange comes before a message of that size is pushed, and reports whether it begins one.
+func (s *inboxSink) beginExchange(from *match.Peer, size int) bool {
 	x := &s.exchange
 	wasOpen := x.isOpen()
 	s.endExchange()
-	if !s.selfFed && !x.pauses.Skip() && len(s.ch) == 0 && from.ReadsInPlace() {
+	if !s.selfFed && !x.pauses.Skip() && len(s.ch) == 0 && x.answer.Expect(size, !from.ReadsInPlace()) {
 		x.from = endpointOf(from)
 		x.steps.Store(0)
 		x.from.exchange.Store(s)
@@ -66,9 +69,7 @@ func (s *inboxSink) endExchange() {
 		x.steps.Store(stepsDone)
 		x.pauses.Failed(maxExchangePause)
 	}
-	if x.from.exchange.Load() == s { // a send has usually taken it, and a load costs less than a swap
-		x.from.exchange.CompareAndSwap(s, nil)
-	}
+	x.from.exchange.CompareAndSwap(s, nil)
 	x.from = nil
 }
 
@@ -76,25 +77,23 @@ func (s *inboxSink) endExchange() {
 // caller holds no lock and no turn.
 func (s *inboxSink) step(step uint32) {
 	switch before := s.exchange.steps.Or(step); {
+	case before == 0: // the first
+		s.exchange.answer.Taken()
+	case before&step == stepSent:
+		s.exchange.steps.Or(stepSentAgain)
 	case before|step != stepsDone || before == stepsDone:
 	case len(s.ch) > 0: // the steps were late ones, of an earlier message
 		s.group.Fed()
-	case !s.group.AwaitAnswer(func() bool { return len(s.ch) > 0 }):
+	case !s.group.AwaitAnswer(&s.exchange.answer, func() bool { return len(s.ch) > 0 }):
 		s.matcher.Lock()
 		s.exchange.pauses.Failed(maxExchangePause)
 		s.matcher.Unlock()
 	}
 }
 
-// noteSent follows a tagged send that has finished at once.
+// noteSent follows a tagged send that has finished.
 func (e *Endpoint) noteSent() {
-	if e.exchange.Load() != nil {
-		e.stepExchange()
-	}
-}
-
-func (e *Endpoint) stepExchange() {
-	if s := e.exchange.Swap(nil); s != nil {
+	if s := e.exchange.Load(); s != nil {
 		s.step(stepSent)
 	}
 }

@@ -20,14 +20,25 @@ type exchanger struct {
 // eachExchanger runs test with one message in the Inbox, and a peer that answers.
 func eachExchanger(t *testing.T, test func(t *testing.T, x exchanger)) {
 	eachReceiver(t, func(t *testing.T, b *harness, peer *ring, r *receiver) {
-		in := r.Inbox(t.Context(), proto.Any())
-		defer in.Close()
-		peer.feed(hwio.Header{Kind: wire.KindCredit, A: 1 << 40}, nil)
-		peer.answers = 1
-		peer.send(0, 1)
-		b.run()
-		test(t, exchanger{b, peer, in})
+		runExchanger(t, b, peer, r, test)
 	})
+	t.Run("socket", func(t *testing.T) {
+		b := newHarness(t)
+		b.sockets = true
+		peer := b.accept()
+		runExchanger(t, b, peer, &peer.receiver, test)
+	})
+}
+
+func runExchanger(t *testing.T, b *harness, peer *ring, r *receiver, test func(t *testing.T, x exchanger)) {
+	t.Helper()
+	in := r.Inbox(t.Context(), proto.Any())
+	defer in.Close()
+	peer.feed(hwio.Header{Kind: wire.KindCredit, A: 1 << 40}, nil)
+	peer.answers = 1
+	peer.send(0, 1)
+	b.run()
+	test(t, exchanger{b, peer, in})
 }
 
 // round reports whether the answer came with no other poller, and then lets one run.
@@ -89,5 +100,23 @@ func TestAnEndpointDoesNotKeepAClosedInbox(t *testing.T) {
 		require.NotNil(t, x.peer.exchange.Load())
 		x.in.Close()
 		require.Nil(t, x.peer.exchange.Load())
+	})
+}
+
+func TestAReaderThatSendsMoreThanAnswersSoonStopsPolling(t *testing.T) {
+	eachExchanger(t, func(t *testing.T, x exchanger) {
+		attempts := 0
+		for range maxExchangePause {
+			if x.in.state.exchange.isOpen() {
+				attempts++
+			}
+			x.peer.answers = 0
+			require.NoError(t, x.peer.Send(t.Context(), 1, nil))
+			x.peer.answers = 1
+			require.NoError(t, x.peer.Send(t.Context(), 1, nil))
+			(<-x.in.C).Release()
+			x.run()
+		}
+		require.InDelta(t, 10, attempts, 2)
 	})
 }

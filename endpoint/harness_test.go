@@ -26,6 +26,8 @@ type harness struct {
 	t      *testing.T
 	pool   *actors.Pool
 	shared *Shared
+
+	sockets bool // its connections cannot be read in place
 }
 
 func newHarness(t *testing.T, changes ...func(*config.Config)) *harness {
@@ -106,9 +108,13 @@ type ring struct {
 // connect adds a peer, which has yet to be accepted.
 func (b *harness) connect() *ring {
 	r := new(ring)
+	var conn hwio.Conn = (*ringConn)(r)
+	if b.sockets {
+		conn = struct{ hwio.Conn }{conn}
+	}
 	var err error
 	b.shared.ref.Tell(func() {
-		r.Endpoint, err = b.shared.Spawn(&connect.Session{Conns: []hwio.Conn{(*ringConn)(r)}})
+		r.Endpoint, err = b.shared.Spawn(&connect.Session{Conns: []hwio.Conn{conn}})
 	})
 	require.NoError(b.t, err)
 	b.run()

@@ -72,8 +72,8 @@ func (r *receiver) subscribe(sub *match.Subscription, tags proto.Match, sink mat
 // or fails. It needs no size in advance, and takes only a bounded
 // amount ahead of its reader.
 //
-// Over shared memory, Release and Send may poll for the reader's next message for some
-// microseconds, where that has been sparing it a sleep.
+// Release and Send may poll for the reader's next message, where that has been sparing it a
+// sleep: for up to 100 µs, or 250 µs after a large one.
 //
 // A message over the worker's maximum ends it with ErrTooLarge, and stays queued.
 func (r *receiver) Inbox(ctx context.Context, tags proto.Match, opts ...InboxOption) *Inbox {
@@ -144,7 +144,7 @@ func (s *inboxSink) Push(tag uint64, from *match.Peer, b *match.Buffer) {
 	var m Message
 	m.set(tag, from, b)
 	if !s.selfFed || s.exchange.isOpen() {
-		m.exchanged = s.beginExchange(from)
+		m.exchanged = s.beginExchange(from, len(m.Data))
 	}
 	s.push(&m)
 }

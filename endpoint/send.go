@@ -37,7 +37,11 @@ func (e *Endpoint) send(ctx context.Context, space wire.Space, kind uint8, code 
 	if op.space = space; kind != wire.KindEager {
 		op.frame = hwio.Header{Kind: kind, Code: code, A: a}
 	}
-	return e.submitAndWait(ctx, op, entered)
+	err := e.submitAndWait(ctx, op, entered)
+	if err == nil && space == wire.Tags {
+		e.noteSent()
+	}
+	return err
 }
 
 // SendAsync starts a Send, and borrows data until the future resolves. Messages
