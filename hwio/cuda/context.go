@@ -87,8 +87,9 @@ func (c *usedContext) empty() (err error) {
 	return err
 }
 
-// within runs f with a context current. The driver keeps that for each thread, so
-// the goroutine stays on one, and leaves it as it was.
+// within runs f with a context current, and in relaxed capture mode: in the default one, a
+// wait for a copy would fail, and spoil any graph that another thread was capturing. The driver
+// keeps both for each thread, so the goroutine stays on one, and leaves it as it was.
 func (d *driver) within(handle context, f func() error) (err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -97,6 +98,13 @@ func (d *driver) within(handle context, f func() error) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.check("cuCtxPopCurrent", d.CtxPop(new(context)))) }()
+
+	mode := int32(captureRelaxed)
+	exchange := func() error { return d.check("cuThreadExchangeStreamCaptureMode", d.ExchangeCaptureMode(&mode)) }
+	if err := exchange(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, exchange()) }()
 	return f()
 }
 

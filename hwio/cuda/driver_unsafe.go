@@ -60,6 +60,7 @@ const (
 	streamNonBlocking = 1
 	eventBlockingSync = 1
 	eventNoTiming     = 2
+	captureRelaxed    = 2
 
 	flushFromHost       = 1
 	flushCurrentContext = 0
@@ -112,6 +113,8 @@ type entryPoints struct {
 	EventDestroy      func(e event) result                 `cuda:"cuEventDestroy_v2"`
 	EventRecord       func(e event, s stream) result       `cuda:"cuEventRecord"`
 	EventSynchronize  func(e event) result                 `cuda:"cuEventSynchronize"`
+
+	ExchangeCaptureMode func(mode *int32) result `cuda:"cuThreadExchangeStreamCaptureMode"`
 
 	CopyToHost   func(dst *byte, src address, n uintptr, s stream) result `cuda:"cuMemcpyDtoHAsync_v2"`
 	CopyToDevice func(dst address, src *byte, n uintptr, s stream) result `cuda:"cuMemcpyHtoDAsync_v2"`

@@ -78,6 +78,10 @@ var program struct {
 	CtxCreate    func(ctx *context, flags uint32, dev device) result `cuda:"cuCtxCreate_v2"`
 	CtxDestroy   func(ctx context) result                            `cuda:"cuCtxDestroy_v2"`
 
+	BeginCapture func(s stream, mode int32) result     `cuda:"cuStreamBeginCapture_v2"`
+	EndCapture   func(s stream, graph *uintptr) result `cuda:"cuStreamEndCapture"`
+	GraphDestroy func(graph uintptr) result            `cuda:"cuGraphDestroy"`
+
 	Create    func(handle *vmmHandle, n uintptr, properties *[8]int32, flags uint64) result `cuda:"cuMemCreate"`
 	Reserve   func(at **byte, n, alignment uintptr, hint address, flags uint64) result      `cuda:"cuMemAddressReserve"`
 	Map       func(at address, n, offset uintptr, handle vmmHandle, flags uint64) result    `cuda:"cuMemMap"`

@@ -70,6 +70,7 @@ func constantClaims() (claims []string) {
 		"CU_STREAM_NON_BLOCKING":                streamNonBlocking,
 		"CU_EVENT_BLOCKING_SYNC":                eventBlockingSync,
 		"CU_EVENT_DISABLE_TIMING":               eventNoTiming,
+		"CU_STREAM_CAPTURE_MODE_RELAXED":        captureRelaxed,
 
 		"CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS": deviceFlushOptions,
 		"CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING":      deviceWriteOrdering,
@@ -84,6 +85,7 @@ func constantClaims() (claims []string) {
 		"offsetof(CUmemAllocationProp, location.id)":   offset("locationID"),
 
 		// The tests' own.
+		"CU_STREAM_CAPTURE_MODE_GLOBAL":  captureGlobal,
 		"CUDA_ERROR_INVALID_VALUE":       invalidValue,
 		"CUDA_ERROR_NOT_INITIALIZED":     notInitialized,
 		"CU_MEM_LOCATION_TYPE_HOST_NUMA": locationHostNUMA,

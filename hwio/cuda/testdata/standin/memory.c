@@ -64,6 +64,7 @@ static CUresult allocate(enum origin origin, CUdeviceptr *at, size_t size) {
 
 CUresult cuMemAlloc(CUdeviceptr *at, size_t size) {
 	ENTER_CONTEXT;
+	UNSAFE_IN_CAPTURE;
 	return allocate(PLAIN, at, size);
 }
 
@@ -79,6 +80,7 @@ CUresult cuMemAllocAsync(CUdeviceptr *at, size_t size, CUstream) {
 
 CUresult cuMemFree(CUdeviceptr at) {
 	ENTER_CONTEXT;
+	UNSAFE_IN_CAPTURE;
 	wait_until_zero("kernel");
 	struct memory *m = find(at, 0);
 	if (!m || m->start != at || m->origin > POOLED)
@@ -93,6 +95,7 @@ CUresult cuMemFree(CUdeviceptr at) {
 
 CUresult cuMemHostRegister(void *at, size_t size, unsigned flags) {
 	ENTER_CONTEXT;
+	UNSAFE_IN_CAPTURE;
 	wait_until_zero("kernel");
 	struct memory *m;
 	CUdeviceptr first = (CUdeviceptr)at / getpagesize() * getpagesize(), end = whole_pages((size_t)at + size);
@@ -106,6 +109,7 @@ CUresult cuMemHostRegister(void *at, size_t size, unsigned flags) {
 
 CUresult cuMemHostUnregister(void *at) {
 	ENTER_CONTEXT;
+	UNSAFE_IN_CAPTURE;
 	wait_until_zero("kernel");
 	struct memory *m = find((CUdeviceptr)at, 0);
 	if (!m || m->origin != PINNED || m->start != (CUdeviceptr)at)

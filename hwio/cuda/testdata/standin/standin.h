@@ -63,6 +63,12 @@ void leave(CUresult *);
 	if (!current())   \
 		return CUDA_ERROR_INVALID_CONTEXT
 
+// After ENTER, in a call that is "potentially unsafe" during a graph capture.
+bool spoils_capture(void);
+#define UNSAFE_IN_CAPTURE \
+	if (spoils_capture()) \
+		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+
 long *variable(const char *name);
 void wait_until_zero(const char *name);
 void require(bool condition, const char *rule);

@@ -72,6 +72,7 @@ CUresult cuStreamDestroy(CUstream s) {
 
 CUresult cuStreamSynchronize(CUstream s) {
 	ENTER_CONTEXT;
+	UNSAFE_IN_CAPTURE;
 	s = resolve(s);
 	run(s, s->queued);
 	return CUDA_SUCCESS;
@@ -106,6 +107,7 @@ CUresult cuEventRecord(CUevent e, CUstream s) {
 
 CUresult cuEventSynchronize(CUevent e) {
 	ENTER;
+	UNSAFE_IN_CAPTURE;
 	check_event(e);
 	if (e->stream)
 		run(e->stream, e->after);

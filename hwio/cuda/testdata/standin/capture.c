@@ -1,0 +1,40 @@
+// Graph capture: one at a time, of nothing. While one is in the global mode, a call that may
+// wait or allocate fails and spoils it, unless the calling thread has left that mode.
+#include "standin.h"
+
+static CUstream capturing;
+static bool global, spoiled;
+static __thread CUstreamCaptureMode mode;
+
+bool spoils_capture(void) {
+	bool prohibited = capturing && global && mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+	spoiled |= prohibited;
+	return prohibited;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *other) {
+	ENTER;
+	CUstreamCaptureMode old = mode;
+	mode = *other, *other = old;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream s, CUstreamCaptureMode how) {
+	ENTER_CONTEXT;
+	require(!capturing, "two captures at once");
+	capturing = s, global = how == CU_STREAM_CAPTURE_MODE_GLOBAL, spoiled = false;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream s, CUgraph *graph) {
+	ENTER_CONTEXT;
+	require(s == capturing, "a capture ends that has not begun");
+	capturing = NULL, *graph = spoiled ? NULL : malloc(1);
+	return spoiled ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+	ENTER;
+	free(graph);
+	return CUDA_SUCCESS;
+}
