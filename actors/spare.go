@@ -29,10 +29,10 @@ const (
 	// an idle one does.
 	maxOccupation = 2 * time.Millisecond
 	// If the program computes on one processor, the poller needs the other, and an occupation can
-	// stop it for a time slice. So after one with no wake, up to maxOccupyPause chances go by.
-	// trustedOccupations in a row halve their number.
+	// stop it for a time slice. So after a slow yield with no wake, up to maxOccupyPause chances
+	// go by. trustedOccupations in a row halve their number.
 	maxOccupyPause     = 4096
-	trustedOccupations = 4
+	trustedOccupations = 16
 )
 
 // spare is the process's second processor.
@@ -67,20 +67,21 @@ func (cq *CQ) occupySpareIfDue() {
 func (cq *CQ) occupySpare(gap time.Duration, yield func()) {
 	defer spare.occupied.Store(false)
 	start := monotonic()
-	wokeAt, empty := start, 0
-	for now := start; now-start < maxOccupation && now-wokeAt < gap && empty < maxEmptyYields; runtime.Gosched() {
-		before, wakes := monotonic(), cq.pollers.wakes.Load()
+	seen, wokeAt := cq.pollers.wakes.Load(), start
+	for now, empty := start, 0; now-start < maxOccupation && now-wokeAt < gap && empty < maxEmptyYields; runtime.Gosched() {
+		before, wakesBefore := monotonic(), cq.pollers.wakes.Load()
 		yield()
 		if now, empty = monotonic(), empty+1; now-before > emptyYield {
 			empty = 0
 		}
-		if cq.pollers.wakes.Load() != wakes { // only then can the poller be on the other processor
-			wokeAt = now
+		wakes := cq.pollers.wakes.Load()
+		if wakes == wakesBefore && now-before > max(gap, slowYield) {
+			spare.pauses.Failed(maxOccupyPause)
+			return
+		}
+		if wakes != seen {
+			seen, wokeAt = wakes, now
 		}
 	}
-	if wokeAt == start && empty < maxEmptyYields {
-		spare.pauses.Failed(maxOccupyPause)
-	} else {
-		spare.pauses.Succeeded(trustedOccupations)
-	}
+	spare.pauses.Succeeded(trustedOccupations)
 }
