@@ -10,6 +10,7 @@
 //     Then it sleeps on the CQ if it is alone (lead.go), and otherwise parks.
 //   - The channel poller, an unpinned goroutine, polls for those who are parked or are
 //     waiting on channels. It steps aside while those that it has woken run (relay.go).
+//   - Neither sleeps at once where the program keeps every processor busy (saturated.go).
 //   - The progress goroutine, pinned to its thread, takes over when nobody else
 //     has polled for a few milliseconds (watchdog.go). It alone runs a private CQ.
 //   - The watchdog's timer polls once before that, to learn whether anybody was left waiting.

@@ -38,10 +38,11 @@ type pollerState struct {
 }
 
 type driver struct {
-	on     atomic.Bool
-	asleep atomic.Bool   // or about to be, so it needs an interrupt to see a change
-	wake   chan struct{} // one token for each change of on to true; nil for a caller
-	pacer  pacer
+	on       atomic.Bool
+	asleep   atomic.Bool   // or about to be, so it needs an interrupt to see a change
+	wake     chan struct{} // one token for each change of on to true; nil for a caller
+	pacer    pacer
+	queueing queueing
 }
 
 func (d *driver) start() (started bool) {
@@ -150,6 +151,7 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 	d := &cq.pollers
 	spin := !d.spent.Swap(false)
 	me.pacer.begin()
+	me.queueing.restart()
 	// Arming is a look too, so a driver that follows a vain spin need not poll first.
 	for poll := spin; !d.stopping.Load(); poll = true {
 		worked, sleep, stays := false, false, false
@@ -174,8 +176,9 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 			cq.sleep(me, needed)
 			continue
 		case stays:
-			giveWay()
+			me.giveWay()
 		case worked:
+			me.queueing.restart()
 			if spin {
 				me.pacer.won()
 			}

@@ -1,9 +1,6 @@
 package actors
 
-import (
-	"runtime"
-	"time"
-)
+import "time"
 
 // A sleep costs a doorbell for each peer in shared memory that then sends: a system call on
 // either side. With many busy peers that is far more than a pacer reckons with, and it slows
@@ -14,11 +11,23 @@ const (
 	maxStayAwake = 4 * maxSpin
 )
 
-// staysAwake reports whether a driver that is about to sleep has such time left. It needs
-// the turn.
+// staysAwake reports whether a driver that is about to sleep has such time left, or should
+// queue: see saturated.go. It needs the turn.
 func (cq *CQ) staysAwake(me *driver) bool {
-	busy := cq.hw.TakeBusyCount()
-	if me.pacer.pinned || busy == 0 && cq.awakeUntil == 0 {
+	switch busy := cq.hw.TakeBusyCount(); {
+	case me.pacer.pinned:
+		return false
+	case cq.earnsTimeAwake(busy):
+		return true
+	case me.queueing.pays(goroutinesWait):
+		cq.hw.Refresh() // polls will be too few to keep the CQ's time
+		return true
+	}
+	return false
+}
+
+func (cq *CQ) earnsTimeAwake(busy int) bool {
+	if busy == 0 && cq.awakeUntil == 0 {
 		return false
 	}
 	now := monotonic()
@@ -30,9 +39,9 @@ func (cq *CQ) staysAwake(me *driver) bool {
 }
 
 // giveWay comes between the polls of that time, since what they wait for may need the processor.
-func giveWay() {
+func (d *driver) giveWay() {
 	if goroutinesWait() {
-		runtime.Gosched()
+		d.queueing.round()
 	} else {
 		threadYields.offer()
 	}
