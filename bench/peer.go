@@ -84,6 +84,8 @@ func measurePeer(ctx context.Context, j job, encoded string) (result perf.Result
 		return twoPasses(j.Spec, players[0].Ping)
 	case "wake":
 		return twoPasses(j.Spec, players[0].Wake)
+	case "saturated":
+		return twoPasses(j.Spec, players[0].Trickle)
 	case "cost":
 		return twoPasses(j.Spec, players[0].Pace)
 	case "bulk":
@@ -146,6 +148,8 @@ func answer(pipe perf.Pipe, spec perf.Spec) error {
 		return twice(perf.NewPlayer(pipe, spec.Size).PongAndBill)
 	case spec.Test == "bulk":
 		return answerBulk(pipe, spec)
+	case spec.Test == "saturated":
+		defer perf.Saturate()()
 	}
 	return twice(perf.NewPlayer(pipe, spec.Size).Pong)
 }

@@ -44,8 +44,12 @@ func (p *Player) Ping(m *Meter) error {
 }
 
 // Wake times round trips that each follow 50 ms of quiet.
-func (p *Player) Wake(m *Meter) error {
-	const quiet = 50 * time.Millisecond
+func (p *Player) Wake(m *Meter) error { return p.pingAfter(50*time.Millisecond, m) }
+
+// Trickle times round trips that each follow a millisecond of quiet.
+func (p *Player) Trickle(m *Meter) error { return p.pingAfter(time.Millisecond, m) }
+
+func (p *Player) pingAfter(quiet time.Duration, m *Meter) error {
 	first := p.seq
 	for m.Next() {
 		time.Sleep(quiet)
@@ -56,7 +60,7 @@ func (p *Player) Wake(m *Meter) error {
 	return p.finish(m, first)
 }
 
-// Pong answers one pass of Ping or Wake.
+// Pong answers one pass of Ping, Wake or Trickle.
 func (p *Player) Pong() error {
 	for {
 		last, err := p.recv()

@@ -211,6 +211,11 @@ var Tests = []Test{
 		prepare: prepareBlocking, drive: driveWake, answer: answerPing,
 	},
 	{
+		Name: "saturated", About: "ping-pong 1 ms apart, with a server that computes on every processor", OnRequest: true,
+		Sizes:   []int{8},
+		prepare: prepareBlocking, drive: driveSaturated, answer: answerSaturated,
+	},
+	{
 		Name: "echo", About: "a goroutine-per-peer echo server with every peer busy",
 		Sizes: []int{8}, peers: 64,
 		drive: driveEcho, answer: answerEcho,
