@@ -8,26 +8,25 @@ import (
 )
 
 func TestAReaderWaitsLongOnlyIfItHasLittleElseToDo(t *testing.T) {
-	const large = 100 * answerBytes
 	for name, c := range map[string]struct {
-		size       int
-		socket     bool
-		busy, idle time.Duration
+		size        int
+		socket      bool
+		quick, wait time.Duration
 	}{
-		"memory": {64, false, memoryAnswer, maxSpin},
-		"socket": {64, true, socketAnswer, maxSpin},
-		"large":  {large, true, socketAnswer + 100*time.Microsecond, socketAnswer + 100*time.Microsecond},
+		"memory": {64, false, instantAnswer, maxSpin},
+		"socket": {64, true, quickOnSocket, maxSpin},
+		"large":  {100 * answerBytes, true, quickOnSocket + 25*time.Microsecond, maxSpin + 100*time.Microsecond},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var a Answer
-			windowAfter := func(took time.Duration) time.Duration {
+			patienceAfter := func(took time.Duration) time.Duration {
 				require.True(t, a.Expect(c.size, c.socket))
-				a.givenAt.Add(-int64(took))
+				a.quickUntil.Add(-int64(took))
 				a.Taken()
-				return time.Duration(a.window.Load())
+				return time.Duration(a.patience.Load())
 			}
-			require.Equal(t, c.idle, windowAfter(-patience)) // however slow the test
-			require.Equal(t, c.busy, windowAfter(c.busy))
+			require.Equal(t, c.wait, patienceAfter(-patience)) // however slow the test
+			require.Zero(t, patienceAfter(c.quick+1))
 		})
 	}
 }

@@ -26,7 +26,7 @@ const (
 const (
 	stepReleased uint32 = 1 << iota
 	stepSent
-	stepSentAgain // so it has more to send than answers, and must not wait for each
+	stepSentAgain // so it has more to send than answers, and the next exchanges must not hold those up
 	stepsDone     = stepReleased | stepSent
 )
 
@@ -81,7 +81,7 @@ func (s *inboxSink) step(step uint32) {
 		s.exchange.answer.Taken()
 	case before&step == stepSent:
 		s.exchange.steps.Or(stepSentAgain)
-	case before|step != stepsDone || before == stepsDone:
+	case before&step != 0: // a late release
 	case len(s.ch) > 0: // the steps were late ones, of an earlier message
 		s.group.Fed()
 	case !s.group.AwaitAnswer(&s.exchange.answer, func() bool { return len(s.ch) > 0 }):
@@ -91,9 +91,16 @@ func (s *inboxSink) step(step uint32) {
 	}
 }
 
-// noteSent follows a tagged send that has finished.
+// noteSent follows a tagged send that has finished at once.
 func (e *Endpoint) noteSent() {
 	if s := e.exchange.Load(); s != nil {
+		s.step(stepSent)
+	}
+}
+
+// noteSentLate follows one that has had to wait. If its answer is in, that exchange is over.
+func (e *Endpoint) noteSentLate() {
+	if s := e.exchange.Load(); s != nil && len(s.ch) == 0 {
 		s.step(stepSent)
 	}
 }

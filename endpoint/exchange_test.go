@@ -117,6 +117,18 @@ func TestAReaderThatSendsMoreThanAnswersSoonStopsPolling(t *testing.T) {
 			(<-x.in.C).Release()
 			x.run()
 		}
-		require.InDelta(t, 10, attempts, 2)
+		require.InDelta(t, 5, attempts, 2)
+	})
+}
+
+func TestASecondSendLeavesNoAnswerUnpolled(t *testing.T) {
+	eachExchanger(t, func(t *testing.T, x exchanger) {
+		m := <-x.in.C
+		x.peer.answers = 0
+		require.NoError(t, x.peer.Send(t.Context(), 1, nil))
+		x.peer.answers = 1
+		require.NoError(t, x.peer.Send(t.Context(), 1, nil))
+		m.Release()
+		require.Len(t, x.in.C, 1)
 	})
 }

@@ -72,8 +72,8 @@ func (r *receiver) subscribe(sub *match.Subscription, tags proto.Match, sink mat
 // or fails. It needs no size in advance, and takes only a bounded
 // amount ahead of its reader.
 //
-// Release and Send may poll for the reader's next message, where that has been sparing it a
-// sleep: for up to 100 µs, or 250 µs after a large one.
+// Release, Send and SendAsync may poll for the reader's next message, where that has been
+// sparing it a sleep: for up to about 100 µs, or 250 µs after a large one.
 //
 // A message over the worker's maximum ends it with ErrTooLarge, and stays queued.
 func (r *receiver) Inbox(ctx context.Context, tags proto.Match, opts ...InboxOption) *Inbox {

@@ -39,7 +39,7 @@ func (e *Endpoint) send(ctx context.Context, space wire.Space, kind uint8, code 
 	}
 	err := e.submitAndWait(ctx, op, entered)
 	if err == nil && space == wire.Tags {
-		e.noteSent()
+		e.noteSentLate()
 	}
 	return err
 }
