@@ -190,6 +190,7 @@ func (p *poller) wait() {
 		if err := p.raw.Read(p.ready); err != nil { // the deadline, set by interrupt
 			_ = p.file.SetReadDeadline(time.Time{})
 		}
+		ensurePreemption()
 	}
 	p.waiting.Store(false)
 	p.interrupted.Store(false)
