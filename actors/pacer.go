@@ -53,13 +53,14 @@ type pacer struct {
 	firstOffers backoff.Skipper
 
 	// The current spin.
-	polls     int // that found nothing
-	nextLook  int
-	start     time.Duration
-	elapsed   time.Duration // as of the last look
-	nextOffer time.Duration
-	yielded   bool // it has come to step 3
-	toPeer    peerYields
+	polls      int // that found nothing
+	nextLook   int
+	start      time.Duration
+	elapsed    time.Duration // as of the last look
+	nextOffer  time.Duration
+	offersCore bool // at step 2, as well as its processor
+	yielded    bool // it has come to step 3
+	toPeer     peerYields
 }
 
 func (p *pacer) begin() {
@@ -101,18 +102,28 @@ func (p *pacer) look() bool {
 		elapsed := monotonic() - p.start
 		p.fitStride(elapsed - p.elapsed)
 		p.elapsed = elapsed
-	case host.oneCore:
-		p.start, p.nextOffer = monotonic(), 0
-	case p.away >= maxSpin: // goroutines that keep the processor for long wait for a longer spin
-		p.start, p.nextOffer = monotonic(), maxSpin/2
 	default:
-		p.start, p.nextOffer = monotonic(), firstOffer
+		p.startClock(monotonic())
 	}
 	if p.elapsed >= window {
 		return p.startYielding()
 	}
 	p.nextLook = p.polls + p.stride
 	return p.elapsed < p.nextOffer || p.offer()
+}
+
+// startClock comes at a spin's first look.
+func (p *pacer) startClock(now time.Duration) {
+	// After a quiet spell the peer has had to be woken, which the kernel often does on this core.
+	p.offersCore = host.oneCore || now-p.start > closeWaits
+	switch p.start = now; {
+	case host.oneCore:
+		p.nextOffer = 0
+	case p.away >= maxSpin: // goroutines that keep the processor for long wait for a longer spin
+		p.nextOffer = maxSpin / 2
+	default:
+		p.nextOffer = firstOffer
+	}
 }
 
 // fitStride keeps looks evenly apart, though a poll may be a load or a system call.
@@ -152,7 +163,7 @@ func (p *pacer) offer() bool {
 	p.nextOffer = p.elapsed + min(p.elapsed, maxOfferGap)
 	if p.busyPoll {
 		yieldThread() // it never sleeps, so nothing else would let a thread on its core
-	} else if host.oneCore {
+	} else if p.offersCore {
 		threadYields.offer()
 	}
 	timersDue := p.busyPoll && p.start-p.scheduledAt > timerEvery
