@@ -100,9 +100,11 @@ func (y *yieldGuard) record(start, end time.Duration) {
 // goroutine that may have a small message.
 const yieldAfterBytes = 512 << 10
 
-// yieldAll lets whoever holds the turn run, wherever it is queued. It needs no guard,
-// since nothing can be done until then.
+// yieldAll lets whoever holds the turn run, wherever it is queued. Often that is a sender
+// whose core was taken by the very peer that it woke.
 func yieldAll() {
 	runtime.Gosched()
-	yieldThread()
+	if _, allowed := threadYields.try(monotonic(), yieldThread); !allowed {
+		napThread()
+	}
 }

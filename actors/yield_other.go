@@ -8,3 +8,5 @@ import "runtime"
 func yieldThread() { runtime.Gosched() }
 
 func yieldThreadAndProcessor() { runtime.Gosched() }
+
+func napThread() { runtime.Gosched() }
