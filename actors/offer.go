@@ -50,6 +50,8 @@ const (
 	slowWithin = 8
 	minBan     = 10 * time.Millisecond
 	maxBan     = 2 * time.Second
+	// Where waits are far apart, a yield saves little, so one slow one stops them for calmAfter.
+	calmAfter = time.Second
 )
 
 // yieldGuard is safe from any goroutine. A lost update only mistimes a ban.
@@ -57,6 +59,7 @@ type yieldGuard struct {
 	bannedUntil atomic.Int64 // a time.Duration, by monotonic
 	suspicion   atomic.Int32 // quick yields to go until the last slow one is forgotten
 	ban         atomic.Int64 // the length of the latest
+	calmFrom    atomic.Int64 // by monotonic
 }
 
 var threadYields yieldGuard
@@ -77,6 +80,9 @@ func (y *yieldGuard) try(start time.Duration, yield func()) (end time.Duration, 
 
 func (y *yieldGuard) allows(now time.Duration) bool { return int64(now) >= y.bannedUntil.Load() }
 
+// calm reports whether no yield has been slow for calmAfter.
+func (y *yieldGuard) calm(now time.Duration) bool { return int64(now) >= y.calmFrom.Load() }
+
 func (y *yieldGuard) record(start, end time.Duration) {
 	if end-start < slowYield {
 		if y.suspicion.Load() > 0 {
@@ -84,6 +90,7 @@ func (y *yieldGuard) record(start, end time.Duration) {
 		}
 		return
 	}
+	y.calmFrom.Store(int64(end + calmAfter))
 	if y.suspicion.Swap(slowWithin) <= 0 {
 		return
 	}

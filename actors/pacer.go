@@ -13,6 +13,7 @@ import (
 //  2. Meanwhile it offers its processor to goroutines that are waiting for one. A
 //     waiter that cannot afford a spin does so first.
 //  3. Last it yields its thread, in case the peer is waiting for this core: see sharedcore.go.
+//     After a quiet spell it does so at step 2 as well, or on a busy host not at all.
 //
 // With dedicated progress, step 3 differs: see dedicated.go.
 const (
@@ -115,7 +116,7 @@ func (p *pacer) look() bool {
 // startClock comes at a spin's first look.
 func (p *pacer) startClock(now time.Duration) {
 	// After a quiet spell the peer has had to be woken, which the kernel often does on this core.
-	p.offersCore = host.oneCore || now-p.start > closeWaits
+	p.offersCore = host.oneCore || now-p.start > closeWaits && threadYields.calm(now)
 	switch p.start = now; {
 	case host.oneCore:
 		p.nextOffer = 0
@@ -186,8 +187,10 @@ func (p *pacer) startYielding() bool {
 	if !p.mayYield() {
 		return false
 	}
+	before := p.toPeer.since
 	p.toPeer = startPeerYields()
-	p.yielded = p.dedicated || !sharedCore.sleepDue(p.toPeer.since)
+	now := p.toPeer.since
+	p.yielded = p.dedicated || (now-before < closeWaits || threadYields.calm(now)) && !sharedCore.sleepDue(now)
 	return p.yielded && p.yield()
 }
 
