@@ -7,8 +7,9 @@ import (
 )
 
 // The reader of a channel can stand in for the channel poller while it awaits the answer to a
-// message. Any other work of its own waits too, so that lasts only for instantAnswer. But a reader
-// that took its last message at once has little to put off, and waits longer.
+// message. Any other work of its own waits too, so that lasts only for instantAnswer, or while the
+// peer has this core. But a reader that took its last message at once has little to put off, and
+// waits longer.
 const (
 	// instantAnswer is how long a running peer takes to answer a small message in memory.
 	instantAnswer = 2 * time.Microsecond

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"runtime"
 	"testing"
 	"time"
 
@@ -25,6 +26,10 @@ func TestAReaderWaitsLongOnlyIfItHasLittleElseToDo(t *testing.T) {
 				a.Taken()
 				return time.Duration(a.patience.Load())
 			}
+			before := monotonic()
+			a.Expect(c.size, c.socket)
+			require.GreaterOrEqual(t, time.Duration(a.quickUntil.Load()), before+c.quick)
+
 			require.Equal(t, c.wait, patienceAfter(-patience)) // however slow the test
 			require.Zero(t, patienceAfter(c.quick+1))
 		})
@@ -38,4 +43,11 @@ func TestAHugeAnswerIsNotWorthAWait(t *testing.T) {
 func TestAReaderLeavesPrivateCQsToTheirOwnThreads(t *testing.T) {
 	var private Group
 	require.False(t, private.AwaitAnswer(new(Answer), func() bool { panic("it polled") }))
+}
+
+func TestAPatientReaderMakesWayForAGoroutineThatWaits(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	defer keepRunnable()()
+	end := monotonic() + patience
+	require.False(t, new(Group).pollAloneTill(end, func() bool { return monotonic() >= end }))
 }

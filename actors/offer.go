@@ -50,7 +50,7 @@ const (
 	slowWithin = 8
 	minBan     = 10 * time.Millisecond
 	maxBan     = 2 * time.Second
-	// Where waits are far apart, a yield saves little, so one slow one stops them for calmAfter.
+	// A pacer that seldom yields saves little by it, so one slow yield stops that for calmAfter.
 	calmAfter = time.Second
 )
 
@@ -107,11 +107,17 @@ func (y *yieldGuard) record(start, end time.Duration) {
 // goroutine that may have a small message.
 const yieldAfterBytes = 512 << 10
 
+// turnYields guards yieldAll. Its yields are also slow when the holder of the turn has much to do,
+// which says nothing of the host.
+var turnYields yieldGuard
+
 // yieldAll lets whoever holds the turn run, wherever it is queued. Often that is a sender
 // whose core was taken by the very peer that it woke.
 func yieldAll() {
 	runtime.Gosched()
-	if _, allowed := threadYields.try(monotonic(), yieldThread); !allowed {
+	if now := monotonic(); threadYields.allows(now) && turnYields.allows(now) {
+		turnYields.try(now, yieldThread)
+	} else {
 		napThread()
 	}
 }

@@ -13,7 +13,7 @@ import (
 //  2. Meanwhile it offers its processor to goroutines that are waiting for one. A
 //     waiter that cannot afford a spin does so first.
 //  3. Last it yields its thread, in case the peer is waiting for this core: see sharedcore.go.
-//     After a quiet spell it does so at step 2 as well, or on a busy host not at all.
+//     Its first spin for a while does so at step 2 as well. Rare yields stop on a busy host.
 //
 // With dedicated progress, step 3 differs: see dedicated.go.
 const (
@@ -115,8 +115,9 @@ func (p *pacer) look() bool {
 
 // startClock comes at a spin's first look.
 func (p *pacer) startClock(now time.Duration) {
-	// After a quiet spell the peer has had to be woken, which the kernel often does on this core.
-	p.offersCore = host.oneCore || now-p.start > closeWaits && threadYields.calm(now)
+	// Where spins are rare the peer has probably had to be woken, which the kernel often does on
+	// this core. A result then still counts as the spin's, which has cost little and held up nobody.
+	p.offersCore = host.oneCore || now-p.start > closeWaits && p.mayYield() && threadYields.calm(now)
 	switch p.start = now; {
 	case host.oneCore:
 		p.nextOffer = 0

@@ -99,8 +99,12 @@ func TestAfterAQuietSpellAWaitYieldsEarlyButOnlyOnACalmHost(t *testing.T) {
 
 	threadYields.calmFrom.Store(int64(monotonic() + patience))
 	require.False(t, offersCore(closeWaits+1))
-	p := &pacer{toPeer: peerYields{since: monotonic() - closeWaits}}
-	require.False(t, p.startYielding(), "nor does it yield later")
+	p := new(pacer)
+	beginUnshared(p)
+	require.True(t, p.startYielding(), "frequent yields go on")
+	beginUnshared(p)
+	p.toPeer.since = monotonic() - closeWaits
+	require.False(t, p.startYielding(), "a rare one does not")
 }
 
 func TestOneSlowYieldEndsTheCalm(t *testing.T) {

@@ -68,17 +68,24 @@ func TestQueueingInVainBacksOffUntilItPaysAgain(t *testing.T) {
 func TestOnlyAnUnpinnedDriverStaysAwakeForABusyProgram(t *testing.T) {
 	p := spawn(t, newPool(t, PoolOptions{}), nil)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	var stop atomic.Bool
-	var program sync.WaitGroup
-	defer program.Wait()
-	defer stop.Store(true)
-	program.Go(func() {
-		for !stop.Load() {
-			runtime.Gosched()
-		}
-	})
+	defer keepRunnable()()
 	p.do(func() {
 		require.True(t, p.CQ().staysAwake(new(driver)))
 		require.False(t, p.CQ().staysAwake(&driver{pacer: pacer{pinned: true}}))
 	})
+}
+
+// keepRunnable has a goroutine want a processor, until stop.
+func keepRunnable() (stop func()) {
+	var stopping atomic.Bool
+	var program sync.WaitGroup
+	program.Go(func() {
+		for !stopping.Load() {
+			runtime.Gosched()
+		}
+	})
+	return func() {
+		stopping.Store(true)
+		program.Wait()
+	}
 }

@@ -42,7 +42,7 @@ func TestAWaitThatShouldSleepDoesNotYield(t *testing.T) {
 	defer sharedCore.latest.Store(0)
 	sharedCore.latest.Store(int64(monotonic() + patience))
 	sharedCore.sleepAt.Store(0)
-	var p pacer
+	p := pacer{toPeer: peerYields{since: monotonic() + patience}} // its yields are not rare
 	assert.False(t, p.startYielding())
 	p.lost()
 	assert.True(t, p.mayYield(), "no yield has failed")

@@ -81,7 +81,7 @@ func (s *inboxSink) step(step uint32) {
 		s.exchange.answer.Taken()
 	case before&step == stepSent:
 		s.exchange.steps.Or(stepSentAgain)
-	case before&step != 0: // a late release
+	case before&step != 0 || (before|step)&stepsDone != stepsDone: // a late step
 	case len(s.ch) > 0: // the steps were late ones, of an earlier message
 		s.group.Fed()
 	case !s.group.AwaitAnswer(&s.exchange.answer, func() bool { return len(s.ch) > 0 }):

@@ -73,7 +73,7 @@ func (r *receiver) subscribe(sub *match.Subscription, tags proto.Match, sink mat
 // amount ahead of its reader.
 //
 // Release, Send and SendAsync may poll for the reader's next message, where that has been
-// sparing it a sleep: for up to about 100 µs, or 250 µs after a large one.
+// sparing it a sleep: for up to about 100 µs, or 250 µs after a large one. They may also yield the core.
 //
 // A message over the worker's maximum ends it with ErrTooLarge, and stays queued.
 func (r *receiver) Inbox(ctx context.Context, tags proto.Match, opts ...InboxOption) *Inbox {

@@ -33,7 +33,7 @@ func stoppedTimer() *time.Timer {
 	return timer
 }
 
-// ensurePreemption follows a sleep.
+// ensurePreemption follows a sleep. In a synctest bubble, whose clock is before epoch, it does nothing.
 func ensurePreemption() {
 	now := time.Since(sysmon.epoch)
 	if int64(now) < sysmon.coveredUntil.Load() {
