@@ -117,7 +117,7 @@ func (p *pacer) look() bool {
 func (p *pacer) startClock(now time.Duration) {
 	// Where spins are rare the peer has probably had to be woken, which the kernel often does on
 	// this core. A result then still counts as the spin's, which has cost little and held up nobody.
-	p.offersCore = host.oneCore || now-p.start > closeWaits && p.mayYield() && threadYields.calm(now)
+	p.offersCore = host.oneCore || now-p.start > closeWaits && !p.pinned && threadYields.calm(now)
 	switch p.start = now; {
 	case host.oneCore:
 		p.nextOffer = 0
