@@ -85,6 +85,8 @@ func (a *endpointActor) Receive(ctx actor.Context) {
 		m.Handle()
 	case *lane.Copied:
 		m.Owner.Copied(m.Err)
+	case peerDrains:
+		e.onPeerDrains()
 	case lane.Idle:
 		e.trimIdle(m.Lane)
 	case lane.Broken:

@@ -20,4 +20,10 @@ func (e *Endpoint) drain() {
 	}
 }
 
-func (e *Endpoint) onDrain() { e.endSends(e.retryError(hwio.ErrPeerClosed)) }
+// peerDrains is the peer's request. It goes through the mailbox, behind the sends that were
+// started while somebody else had the turn.
+type peerDrains struct{}
+
+func (e *Endpoint) onDrain() { e.ref.Tell(peerDrains{}) }
+
+func (e *Endpoint) onPeerDrains() { e.endSends(e.retryError(hwio.ErrPeerClosed)) }
