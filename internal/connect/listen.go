@@ -107,6 +107,7 @@ func (l *Listener) Retire() {
 // Close stops the listener and its handshakes, and waits for them: accept is not
 // called after it returns. Sessions that were handed over are left alone.
 func (l *Listener) Close() error {
+	l.Retire() // first, so that a handshake whose dial has returned is not cut short
 	l.stop(hwio.ErrClosed)
 	<-l.done
 	return l.closeErr
