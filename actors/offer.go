@@ -32,8 +32,10 @@ var runQueue = struct {
 
 // goroutinesWait reports whether some goroutine is waiting for a processor.
 func goroutinesWait() bool {
-	if !runQueue.TryLock() {
-		return true // another spinner has it, and may have been held up
+	for start := monotonic(); !runQueue.TryLock(); {
+		if monotonic()-start > glance {
+			return true // the spinner that has it has been held up
+		}
 	}
 	defer runQueue.Unlock()
 	metrics.Read(runQueue.sample[:])
@@ -50,8 +52,6 @@ const (
 	slowWithin = 8
 	minBan     = 10 * time.Millisecond
 	maxBan     = 2 * time.Second
-	// A pacer that seldom yields saves little by it, so one slow yield stops that for calmAfter.
-	calmAfter = time.Second
 )
 
 // yieldGuard is safe from any goroutine. A lost update only mistimes a ban.
@@ -59,7 +59,6 @@ type yieldGuard struct {
 	bannedUntil atomic.Int64 // a time.Duration, by monotonic
 	suspicion   atomic.Int32 // quick yields to go until the last slow one is forgotten
 	ban         atomic.Int64 // the length of the latest
-	calmFrom    atomic.Int64 // by monotonic
 }
 
 var threadYields yieldGuard
@@ -80,9 +79,6 @@ func (y *yieldGuard) try(start time.Duration, yield func()) (end time.Duration, 
 
 func (y *yieldGuard) allows(now time.Duration) bool { return int64(now) >= y.bannedUntil.Load() }
 
-// calm reports whether no yield has been slow for calmAfter.
-func (y *yieldGuard) calm(now time.Duration) bool { return int64(now) >= y.calmFrom.Load() }
-
 func (y *yieldGuard) record(start, end time.Duration) {
 	if end-start < slowYield {
 		if y.suspicion.Load() > 0 {
@@ -90,7 +86,6 @@ func (y *yieldGuard) record(start, end time.Duration) {
 		}
 		return
 	}
-	y.calmFrom.Store(int64(end + calmAfter))
 	if y.suspicion.Swap(slowWithin) <= 0 {
 		return
 	}

@@ -13,7 +13,7 @@ import (
 //  2. Meanwhile it offers its processor to goroutines that are waiting for one. A
 //     waiter that cannot afford a spin does so first.
 //  3. Last it yields its thread, in case the peer is waiting for this core: see sharedcore.go.
-//     Its first spin for a while does so at step 2 as well. Rare yields stop on a busy host.
+//     Its first spin for a while does so at step 2 as well.
 //
 // With dedicated progress, step 3 differs: see dedicated.go.
 const (
@@ -117,7 +117,7 @@ func (p *pacer) look() bool {
 func (p *pacer) startClock(now time.Duration) {
 	// Where spins are rare the peer has probably had to be woken, which the kernel often does on
 	// this core. A result then still counts as the spin's, which has cost little and held up nobody.
-	p.offersCore = host.oneCore || now-p.start > closeWaits && !p.pinned && threadYields.calm(now)
+	p.offersCore = host.oneCore || now-p.start > closeWaits && !p.pinned
 	switch p.start = now; {
 	case host.oneCore:
 		p.nextOffer = 0
@@ -188,10 +188,8 @@ func (p *pacer) startYielding() bool {
 	if !p.mayYield() {
 		return false
 	}
-	before := p.toPeer.since
 	p.toPeer = startPeerYields()
-	now := p.toPeer.since
-	p.yielded = p.dedicated || (now-before < closeWaits || threadYields.calm(now)) && !sharedCore.sleepDue(now)
+	p.yielded = p.dedicated || !sharedCore.sleepDue(p.toPeer.since)
 	return p.yielded && p.yield()
 }
 

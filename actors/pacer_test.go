@@ -15,7 +15,6 @@ func hopelessPacer() *pacer { return &pacer{budget: spinBudget{failures: maxFail
 // processes have taken the earlier ones.
 func beginUnshared(p *pacer) {
 	sharedCore.latest.Store(-int64(sharingOver))
-	p.toPeer.since = monotonic() + patience // it is close to the last, however slow the test
 	p.begin()
 }
 
@@ -82,39 +81,16 @@ func TestSlowYieldsAreBannedForEverLonger(t *testing.T) {
 	require.True(t, y.allows(now+minBan), "a calm spell starts it afresh")
 }
 
-func TestAfterAQuietSpellAWaitYieldsEarlyButOnlyOnACalmHost(t *testing.T) {
-	if host.oneCore {
-		t.Skip("with one core, every wait yields early")
-	}
-	defer threadYields.calmFrom.Store(0)
+func TestAfterAQuietSpellAWaitYieldsEarly(t *testing.T) {
+	skipOnOneCore(t)
 	offersCore := func(quiet time.Duration) bool {
 		now := monotonic()
 		p := &pacer{start: now - quiet}
 		p.startClock(now)
 		return p.offersCore
 	}
-	threadYields.calmFrom.Store(0)
 	require.False(t, offersCore(closeWaits))
 	require.True(t, offersCore(closeWaits+1))
-
-	threadYields.calmFrom.Store(int64(monotonic() + patience))
-	require.False(t, offersCore(closeWaits+1))
-	p := new(pacer)
-	beginUnshared(p)
-	require.True(t, p.startYielding(), "frequent yields go on")
-	beginUnshared(p)
-	p.toPeer.since = monotonic() - closeWaits
-	require.False(t, p.startYielding(), "a rare one does not")
-}
-
-func TestOneSlowYieldEndsTheCalm(t *testing.T) {
-	var y yieldGuard
-	const now = time.Hour
-	y.record(now-slowYield+1, now)
-	require.True(t, y.calm(now))
-	y.record(now-slowYield, now)
-	require.False(t, y.calm(now+calmAfter-1))
-	require.True(t, y.calm(now+calmAfter))
 }
 
 func TestABusyPollerLetsTimersRun(t *testing.T) {

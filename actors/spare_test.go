@@ -10,10 +10,14 @@ import (
 	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
-func TestTheSpareProcessorIsOccupiedOnlyWhileWakesAreFrequent(t *testing.T) {
+func needSpare(t *testing.T) {
 	if !host.oneSpare {
 		t.Skip("the process does not have two processors")
 	}
+}
+
+func TestTheSpareProcessorIsOccupiedOnlyWhileWakesAreFrequent(t *testing.T) {
+	needSpare(t)
 	p := spawn(t, newPool(t, PoolOptions{}), nil)
 	cq := p.CQ()
 	occupies := func() (occupied bool) {
@@ -42,9 +46,7 @@ func TestTheSpareProcessorIsOccupiedOnlyWhileWakesAreFrequent(t *testing.T) {
 }
 
 func TestAnOccupationThatStopsTheWakesPutsOffTheNext(t *testing.T) {
-	if !host.oneSpare {
-		t.Skip("the process does not have two processors")
-	}
+	needSpare(t)
 	p := spawn(t, newPool(t, PoolOptions{}), nil)
 	cq := p.CQ()
 	occupy := func(wakesInAYield uint32) {

@@ -46,7 +46,7 @@ func (x *exchange) isOpen() bool { return x.from != nil }
 func (s *inboxSink) beginExchange(from *match.Peer, size int) bool {
 	x := &s.exchange
 	wasOpen := x.isOpen()
-	s.endExchange()
+	s.endExchange(x.steps.Load() == stepsDone)
 	if !s.selfFed && !x.pauses.Skip() && len(s.ch) == 0 && x.answer.Expect(size, !from.ReadsInPlace()) {
 		x.from = endpointOf(from)
 		x.steps.Store(0)
@@ -57,13 +57,13 @@ func (s *inboxSink) beginExchange(from *match.Peer, size int) bool {
 	return x.isOpen()
 }
 
-// endExchange judges the guess, if there is one, when the next message or the Inbox's end has come.
-func (s *inboxSink) endExchange() {
+// endExchange gives the verdict on the guess, if there is one.
+func (s *inboxSink) endExchange(right bool) {
 	x := &s.exchange
 	if !x.isOpen() {
 		return
 	}
-	if x.steps.Load() == stepsDone {
+	if right {
 		x.pauses.Succeeded(trustedRun)
 	} else {
 		x.steps.Store(stepsDone)
@@ -86,7 +86,7 @@ func (s *inboxSink) step(step uint32) {
 		s.group.Fed()
 	case !s.group.AwaitAnswer(&s.exchange.answer, func() bool { return len(s.ch) > 0 }):
 		s.matcher.Lock()
-		s.exchange.pauses.Failed(maxExchangePause)
+		s.endExchange(false)
 		s.matcher.Unlock()
 	}
 }

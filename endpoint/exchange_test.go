@@ -117,7 +117,7 @@ func TestAReaderThatSendsMoreThanAnswersSoonStopsPolling(t *testing.T) {
 			(<-x.in.C).Release()
 			x.run()
 		}
-		require.InDelta(t, 5, attempts, 2) // each counts twice: as a wrong guess, and as a wait that calls the poller
+		require.InDelta(t, 10, attempts, 2)
 	})
 }
 

@@ -219,7 +219,7 @@ func (s *inboxSink) retry() (done bool) {
 
 func (s *inboxSink) Close(err error) {
 	s.err = unlessClean(err)
-	s.endExchange()
+	s.endExchange(false)
 	s.watch.Resolve(struct{}{}, nil)
 	close(s.ended)
 	close(s.ch)
