@@ -154,7 +154,7 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 	me.queueing.restart()
 	// Arming is a look too, so a driver that follows a vain spin need not poll first.
 	for poll := spin; !d.stopping.Load(); poll = true {
-		worked, sleep, stays := false, false, false
+		var worked, sleep, stays, queues bool
 		// A caller that polls needs no rival.
 		if !cq.callerPolls() && cq.tryTurn() {
 			cq.asleep = false
@@ -162,7 +162,7 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 			worked = cq.mail.pending.Load()
 			worked = poll && cq.poll() || worked
 			if !worked && !spin && needed() {
-				stays = cq.staysAwake(me)
+				stays, queues = cq.staysAwake(me)
 				sleep = !stays && cq.arm()
 			}
 			cq.asleep = sleep
@@ -176,7 +176,7 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 			cq.sleep(me, needed)
 			continue
 		case stays:
-			me.giveWay()
+			me.giveWay(queues)
 		case worked:
 			me.queueing.restart()
 			if spin {

@@ -110,9 +110,14 @@ var turnYields yieldGuard
 // whose core was taken by the very peer that it woke.
 func yieldAll() {
 	runtime.Gosched()
-	if now := monotonic(); threadYields.allows(now) && turnYields.allows(now) {
-		turnYields.try(now, yieldThread)
+	leaveCore(monotonic(), yieldThread, napThread)
+}
+
+// leaveCore naps where a yield would lose a time slice.
+func leaveCore(now time.Duration, yield, nap func()) {
+	if threadYields.allows(now) && turnYields.allows(now) {
+		turnYields.try(now, yield)
 	} else {
-		napThread()
+		nap()
 	}
 }

@@ -70,8 +70,10 @@ func TestOnlyAnUnpinnedDriverStaysAwakeForABusyProgram(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	defer keepRunnable()()
 	p.do(func() {
-		require.True(t, p.CQ().staysAwake(new(driver)))
-		require.False(t, p.CQ().staysAwake(&driver{pacer: pacer{pinned: true}}))
+		stays, queues := p.CQ().staysAwake(new(driver))
+		require.True(t, stays && queues)
+		stays, _ = p.CQ().staysAwake(&driver{pacer: pacer{pinned: true}})
+		require.False(t, stays)
 	})
 }
 

@@ -13,17 +13,17 @@ const (
 
 // staysAwake reports whether a driver that is about to sleep has such time left, or should
 // queue: see saturated.go. It needs the turn.
-func (cq *CQ) staysAwake(me *driver) bool {
+func (cq *CQ) staysAwake(me *driver) (stays, queues bool) {
 	switch busy := cq.hw.TakeBusyCount(); {
 	case me.pacer.pinned:
-		return false
+		return false, false
 	case cq.earnsTimeAwake(busy):
-		return true
+		return true, false
 	case me.queueing.pays(goroutinesWait):
 		cq.hw.Refresh() // polls will be too few to keep the CQ's time
-		return true
+		return true, true
 	}
-	return false
+	return false, false
 }
 
 func (cq *CQ) earnsTimeAwake(busy int) bool {
@@ -39,8 +39,8 @@ func (cq *CQ) earnsTimeAwake(busy int) bool {
 }
 
 // giveWay comes between the polls of that time, since what they wait for may need the processor.
-func (d *driver) giveWay() {
-	if goroutinesWait() {
+func (d *driver) giveWay(queues bool) {
+	if queues || goroutinesWait() {
 		d.queueing.round()
 	} else {
 		threadYields.offer()

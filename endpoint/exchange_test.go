@@ -132,3 +132,15 @@ func TestASecondSendLeavesNoAnswerUnpolled(t *testing.T) {
 		require.Len(t, x.in.C, 1)
 	})
 }
+
+func TestASendThatEndsAfterItsAnswerIsNoStepOfTheNextExchange(t *testing.T) {
+	eachExchanger(t, func(t *testing.T, x exchanger) {
+		steps := &x.in.state.exchange.steps
+		x.peer.noteSentLate()
+		require.Zero(t, steps.Load())
+		m := <-x.in.C
+		defer m.Release()
+		x.peer.noteSentLate()
+		require.Equal(t, stepSent, steps.Load())
+	})
+}

@@ -153,6 +153,21 @@ func TestCloseStopsHandshakesAndSparesSessions(t *testing.T) {
 	requireJoined(t, dialled.Conns, accepted.Conns)
 }
 
+func TestCloseLetsAHandshakeFinishItsLastStep(t *testing.T) {
+	server, client := newWorker(t), newWorker(t)
+	listener, closed := make(chan *Listener, 1), make(chan error, 1)
+	closeMeanwhile := func() bool {
+		go func() { closed <- (<-listener).Close() }()
+		time.Sleep(20 * time.Millisecond) // time enough to cut it short
+		return true
+	}
+	l, err := server.Listen(anyPort, ListenOptions{Backlog: closeMeanwhile}, server.take)
+	require.NoError(t, err)
+	listener <- l
+	requireJoined(t, client.dial(l.Addr().String()).Conns, server.accept().Conns)
+	require.NoError(t, wait.Receive(t, patience, closed))
+}
+
 func TestOnlyAStaleSocketFileIsReplaced(t *testing.T) {
 	w, path := newWorker(t), sockets.Path(t)
 	listen := func() (*Listener, error) { return w.Listen(unixScheme+path, ListenOptions{}, w.take) }
