@@ -17,9 +17,10 @@ const (
 	// maxCompanions ends a batch of blocking sends, so that the peer can work on it
 	// while the next is made.
 	maxCompanions = 31
-	// aloneSends leave at once after one has waited in vain, as it does where each
-	// goroutine has a peer of its own.
-	aloneSends = 64
+	// Up to maxAloneSends leave at once after one has waited in vain, as it does where each
+	// goroutine has a peer of its own. trustedBatches in a row halve their number.
+	maxAloneSends  = 64
+	trustedBatches = 2
 )
 
 // Batches reports whether Corks, Cork and NoteAsync apply to the lane. They let messages
@@ -44,11 +45,7 @@ func (l *Lane) Corks(async bool) bool {
 		return l.out.burst >= loneSends && l.burstGoesOn()
 	}
 	o := &l.out
-	switch {
-	case !l.ref.CQ().OthersReady() || o.corked >= maxCompanions:
-		return false
-	case o.alone > 0:
-		o.alone--
+	if !l.ref.CQ().OthersReady() || o.corked >= maxCompanions || o.alone.Skip() {
 		return false
 	}
 	o.hopeful = true
@@ -76,8 +73,12 @@ func (l *Lane) Cork(p *Packet) {
 
 // uncork comes before the queue is written.
 func (o *outgoing) uncork() {
-	if o.hopeful && o.queue.Len() == 1 {
-		o.alone = aloneSends
+	switch {
+	case !o.hopeful:
+	case o.queue.Len() == 1:
+		o.alone.Failed(maxAloneSends)
+	default:
+		o.alone.Succeeded(trustedBatches)
 	}
 	o.corked, o.corkedBytes, o.hopeful = 0, 0, false
 }

@@ -51,14 +51,35 @@ func TestABatchOfBlockingSendsLeavesWhenItIsFull(t *testing.T) {
 	require.Equal(t, slices.Repeat([]int{maxCompanions + 1}, 3), r.conns[0].batches)
 }
 
-func TestALaneThatWaitedInVainStopsCorkingForAWhile(t *testing.T) {
+func TestALaneThatWaitedInVainStopsCorkingForEverLonger(t *testing.T) {
 	r := newRig(t, 1)
 	r.wakeOther(t)
-	for i := range 3 * (aloneSends + 1) {
-		p, corked := r.sendBlocking()
-		require.Equal(t, i%(aloneSends+1) == 0, corked, "send %d", i)
+	for _, alone := range []int{1, 3, 7, 15, 31, 63, maxAloneSends, maxAloneSends} {
+		for i := range 1 + alone {
+			p, corked := r.sendBlocking()
+			require.Equal(t, i == 0, corked, "send %d of %d", i, 1+alone)
+			r.run()
+			require.Equal(t, []bool{true}, p.returns)
+		}
+	}
+}
+
+func TestARareWaitInVainCostsOnlyOneLoneSend(t *testing.T) {
+	r := newRig(t, 1)
+	r.wakeOther(t)
+	requireCorked := func(want bool) {
+		_, corked := r.sendBlocking()
+		require.Equal(t, want, corked)
+	}
+	for range 3 {
+		requireCorked(true)
 		r.run()
-		require.Equal(t, []bool{true}, p.returns)
+		requireCorked(false)
+		for range trustedBatches {
+			requireCorked(true)
+			requireCorked(true)
+			r.run()
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/backoff"
 	"github.com/tagwire/tagwire/internal/fifo"
 	"github.com/tagwire/tagwire/proto/wire"
 )
@@ -36,8 +37,8 @@ type outgoing struct {
 	burstAt     time.Duration // the end of the latest
 	corked      int           // packets held for more of the burst
 	corkedBytes int
-	hopeful     bool // a blocking send is among them
-	alone       int  // see aloneSends
+	hopeful     bool            // a blocking send is among them
+	alone       backoff.Skipper // see maxAloneSends
 }
 
 // TryPost sends a frame at once, if nothing is queued and the lane shares the
