@@ -55,6 +55,7 @@ type pacer struct {
 
 	// The current spin.
 	polls      int // that found nothing
+	resumedAt  int // polls, when it last came back from an offer
 	nextLook   int
 	start      time.Duration
 	elapsed    time.Duration // as of the last look
@@ -66,7 +67,7 @@ type pacer struct {
 
 func (p *pacer) begin() {
 	p.trials.spend(p.elapsed)
-	p.polls, p.nextLook, p.elapsed, p.yielded = 0, 0, 0, false
+	p.polls, p.resumedAt, p.nextLook, p.elapsed, p.yielded = 0, 0, 0, 0, false
 }
 
 // window is how long a spin may last.
@@ -179,6 +180,7 @@ func (p *pacer) offer() bool {
 	p.scheduledAt, p.awayAt = p.start, p.start+p.elapsed
 	p.away = monotonic() - p.awayAt
 	p.start += p.away // that time was not wasted
+	p.resumedAt = p.polls
 	return true
 }
 
@@ -201,14 +203,15 @@ func (p *pacer) yield() bool {
 	return p.toPeer.next(slowYield)
 }
 
-// won records a result. One that needed no spin says nothing about spinning.
+// won records a result. One that needed no spin says nothing about spinning. Nor does one that
+// came during an offer: the goroutine that took it may have woken the peer, on this very core.
 func (p *pacer) won() {
 	switch {
 	case p.yielded:
 		p.yields.Succeeded(trustedYields)
 		p.budget.charge(monotonic())
 		p.trials.left = 0
-	case p.polls > 0:
+	case p.polls > p.resumedAt:
 		if p.budget.credit(p.elapsed, p.paysExcess()); p.budget.savings >= restoredSavings {
 			p.trials = longTrials{}
 		}

@@ -49,6 +49,20 @@ func TestAResultAfterAYieldEarnsNothing(t *testing.T) {
 	require.True(t, p.mayYield())
 }
 
+func TestAResultThatCameDuringAnOfferEarnsNothing(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	defer keepRunnable()()
+	earned := func(pollsAfter int) time.Duration {
+		p := &pacer{polls: 10}
+		require.True(t, p.offer())
+		p.polls += pollsAfter
+		p.won()
+		return p.budget.savings
+	}
+	require.Zero(t, earned(0))
+	require.Positive(t, earned(1))
+}
+
 func TestOnlyBusyPollingIgnoresTheBudget(t *testing.T) {
 	p := hopelessPacer()
 	require.LessOrEqual(t, p.window(), glance)
