@@ -92,7 +92,7 @@ func (cq *CQ) tryTurn() bool {
 
 // Leave finishes what the holder started, and gives up the turn.
 func (cq *CQ) Leave() {
-	if len(cq.flushers) == 0 && !cq.asleep && !cq.mail.pending.Load() {
+	if len(cq.flushers) == 0 && !cq.asleep && !cq.hw.HasDeferred() && !cq.mail.pending.Load() {
 		cq.turn.Store(false)
 		// A sender that found the turn taken relies on this second look.
 		if !cq.mail.pending.Load() || !cq.tryTurn() {
@@ -120,7 +120,10 @@ func (cq *CQ) finishAndLeave() {
 		if unfinished && !crowded {
 			continue
 		}
-		cq.turn.Store(false)
+		deferred := cq.hw.TakeDeferred()
+		if cq.turn.Store(false); deferred != nil {
+			deferred()
+		}
 		switch {
 		case !unfinished && !cq.mail.pending.Load():
 			return

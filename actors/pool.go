@@ -155,6 +155,7 @@ func (p *Pool) newCQ(role role) (*CQ, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a completion queue: %w", err)
 	}
+	hw.AllowDefer()
 	cq := &CQ{hw: hw, pool: p}
 	private := role != shared
 	cq.private.Store(private)

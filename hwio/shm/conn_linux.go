@@ -25,7 +25,8 @@ type conn struct {
 	// reports endErr, and from then on Poll fails at once.
 	postErr, endErr, pollErr error
 
-	tx writer
+	tx   writer
+	late lateRing
 
 	socket      socket
 	credentials hwio.Credentials
@@ -78,7 +79,7 @@ func (c *conn) Attach(bell *hwio.Bell) error {
 	if err := bell.Watch(int(c.socket)); err != nil {
 		return err
 	}
-	c.bell = bell
+	c.bell, c.late.ring = bell, c.ringLate
 	c.imports.attach(bell)
 	return nil
 }
@@ -97,7 +98,7 @@ func (c *conn) Post(frames []hwio.Frame) (taken int, err error) {
 		}
 		taken += n
 		if c.peerAwaits(hwio.Readable) {
-			c.ringPeer()
+			c.ringReader()
 		}
 	}
 	if err != nil && errors.Is(err, hwio.ErrProtocol) {
@@ -118,6 +119,9 @@ func (c *conn) Poll(sink hwio.Sink) (moved bool, err error) {
 	}
 	if c.unread {
 		c.readSocket()
+	}
+	if c.late.err.Load() != nil {
+		c.ringFailed(*c.late.err.Swap(nil))
 	}
 	// The socket waits for the next Poll, so that a frame is not kept waiting
 	// behind the doorbell that announced it.
@@ -200,6 +204,7 @@ func (c *conn) Close() error {
 	c.recheck.cancel()
 	c.tx.rotation.stop()
 	// Once these return, no other goroutine uses the socket.
+	c.late.stop()
 	c.exports.close()
 	c.imports.close()
 	c.file.release()

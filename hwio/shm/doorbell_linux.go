@@ -3,6 +3,7 @@
 package shm
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
@@ -75,14 +76,26 @@ func (c *conn) peerAwaits(interest hwio.Interest) bool {
 }
 
 func (c *conn) ringPeer() {
-	if c.peer.armed.Swap(0) == 0 {
-		return
+	if err := c.sendDoorbell(); err != nil {
+		c.ringFailed(err)
 	}
-	switch err := c.socket.sendByte(byte(doorbell)); {
-	case err == nil, errors.Is(err, unix.EAGAIN): // what fills the socket wakes the peer
-	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):
-		c.postErr = io.EOF
-	default: // the peer would sleep for ever
+}
+
+// sendDoorbell is safe from any goroutine while the connection is open.
+func (c *conn) sendDoorbell() error {
+	if c.peer.armed.Swap(0) == 0 {
+		return nil
+	}
+	if err := c.socket.sendByte(byte(doorbell)); !errors.Is(err, unix.EAGAIN) { // what fills the socket wakes the peer
+		return err
+	}
+	return nil
+}
+
+func (c *conn) ringFailed(err error) {
+	if errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) {
+		c.postErr = cmp.Or(c.postErr, io.EOF)
+	} else { // the peer would sleep for ever
 		c.fail(err)
 	}
 }

@@ -31,7 +31,7 @@ func (c *conn) PostInline(kind uint8, code uint16, a uint64, payload []byte) boo
 	race.Sync()
 	w.commit(head, word|lastOfRun)
 	if c.peerAwaits(hwio.Readable) {
-		c.ringPeer()
+		c.ringReader()
 	}
 	return true
 }
