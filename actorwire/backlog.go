@@ -9,9 +9,10 @@ var errDeadlock = errors.New("actors on different nodes are waiting for each oth
 
 // backlog is messages that senders may have to wait for: a link's window, or a mailbox.
 type backlog struct {
-	limit int       // senders wait while cost is at least this
-	cost  int       // of the messages
-	moved time.Time // when it last made progress, or began to be full
+	limit    int       // senders wait while cost is at least this
+	cost     int       // of the messages
+	moved    time.Time // when it last made progress, or began to be full
+	openings int       // times that progress has left it with room
 }
 
 func (b *backlog) isFull() bool { return b.cost >= b.limit }
@@ -23,7 +24,11 @@ func (b *backlog) charge(cost int) {
 	}
 }
 
-func (b *backlog) release(cost int) { b.cost, b.moved = b.cost-cost, time.Now() }
+func (b *backlog) release(cost int) {
+	if b.cost, b.moved = b.cost-cost, time.Now(); !b.isFull() {
+		b.openings++
+	}
+}
 
 // verdict is what becomes of a sender.
 type verdict int
@@ -63,7 +68,11 @@ func (b *backlog) decide(urgent, holding bool, identify func() caller) verdict {
 }
 
 // awaitRoom waits until the link can take a message. It needs mu, and lets go of it meanwhile.
+//
+// A window that has had room admits one message of each sender that was waiting, though a quicker
+// one has filled it again, up to overdraft. Otherwise that one could keep the others out.
 func (l *link) awaitRoom(target string, large bool, cost int, urgent bool) error {
+	var opened *backlog // during the last wait
 	for waited := false; ; waited = true {
 		switch {
 		case l.closing:
@@ -79,7 +88,11 @@ func (l *link) awaitRoom(target string, large bool, cost int, urgent bool) error
 		if large || l.queues[target] != nil {
 			window = &l.large
 		}
-		switch max(l.judge(mailbox, urgent), l.judge(window, urgent)) {
+		verdict := l.judge(mailbox, urgent)
+		if window != opened || window.cost >= overdraft*window.limit {
+			verdict = max(verdict, l.judge(window, urgent))
+		}
+		switch verdict {
 		case pass:
 			if mailbox != nil {
 				mailbox.cost += cost
@@ -88,7 +101,11 @@ func (l *link) awaitRoom(target string, large bool, cost int, urgent bool) error
 		case refuse:
 			return errDeadlock
 		case wait:
+			before := window.openings
 			l.awaitChange()
+			if opened = nil; window.openings != before {
+				opened = window
+			}
 		}
 	}
 }

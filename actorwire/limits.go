@@ -16,6 +16,8 @@ const (
 	window = 2 << 20
 	// largeWindow does the same for its large messages, and those behind them.
 	largeWindow = 32 << 20
+	// overdraft is how many times its limit a window may hold for senders that have waited.
+	overdraft = 2
 	// mailboxLimit bounds the cost of one peer's messages in one actor's mailbox. Past it,
 	// that actor's senders wait until half is left.
 	mailboxLimit = 4 << 20
