@@ -109,6 +109,9 @@ func (cq *CQ) finishAndLeave() {
 		}
 		// Messages go first, so that what they add shares the flush.
 		if len(cq.flushers) > 0 && (!cq.mail.pending.Load() || round >= maxRounds) {
+			if deferred := cq.hw.TakeDeferred(); deferred != nil {
+				deferred() // now, since a flush may be of bulk data
+			}
 			cq.flush()
 		}
 		if cq.asleep && !cq.hw.Quiet() {

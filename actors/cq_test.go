@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/completion"
 )
 
 type idleSource struct{}
@@ -13,17 +14,36 @@ type idleSource struct{}
 func (idleSource) Poll() bool { return false }
 func (idleSource) Arm() bool  { return true }
 
-func TestWhatASourceDefersLeavesTheTurnToOthers(t *testing.T) {
+// enterWithSource returns an actor whose turn the caller has, and the bell of a source of its.
+func enterWithSource(t *testing.T) (*probe, *hwio.Bell) {
 	p := spawn(t, newPool(t, PoolOptions{}), nil)
-	var bell *hwio.Bell
-	p.do(func() { bell = p.Poll(idleSource{}, false) })
-	cq := p.CQ()
-	for !cq.Enter() {
+	for !p.CQ().Enter() {
 		yieldAll()
 	}
-	ran := false
-	require.True(t, bell.Defer(func() { p.do(func() { ran = true }) }))
-	require.False(t, bell.Defer(func() {}))
-	cq.Leave()
-	require.True(t, ran)
+	return p, p.Poll(idleSource{}, false)
+}
+
+func TestWhatASourceDefersLeavesTheTurnToOthers(t *testing.T) {
+	p, bell := enterWithSource(t)
+	entered := false
+	first := completion.Defer(bell, func() {
+		for start := monotonic(); !entered && monotonic()-start < patience; yieldAll() {
+			if entered = p.CQ().Enter(); entered {
+				p.CQ().Leave()
+			}
+		}
+	})
+	second := completion.Defer(bell, func() {})
+	p.CQ().Leave()
+	require.True(t, first && !second)
+	require.True(t, entered)
+}
+
+func TestWhatASourceDefersWaitsForNoFlush(t *testing.T) {
+	p, bell := enterWithSource(t)
+	order := make(chan string, 2)
+	completion.Defer(bell, func() { order <- "deferred" })
+	p.Defer(flushFunc(func() { order <- "flush" }))
+	p.CQ().Leave()
+	require.Equal(t, "deferred", <-order)
 }

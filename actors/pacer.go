@@ -215,6 +215,8 @@ func (p *pacer) won() {
 		if p.budget.credit(p.elapsed, p.paysExcess()); p.budget.savings >= restoredSavings {
 			p.trials = longTrials{}
 		}
+	default:
+		p.deferred()
 	}
 }
 

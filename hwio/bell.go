@@ -11,7 +11,6 @@ import "github.com/tagwire/tagwire/internal/completion"
 //	WatchOnce(fd, interest)  ring once, perhaps early, when fd is ready or has failed
 //	Unwatch(fd)              forget fd, before it is closed
 //	Fired()                  report whether a descriptor has rung since the last call
-//	Defer(f)                 run f once other goroutines can use the queue, or report false
 type Bell = completion.Bell
 
 // Interest is a set of conditions to wait for.

@@ -77,7 +77,7 @@ func (o *outgoing) uncork() {
 	case !o.hopeful:
 	case o.queue.Len() == 1:
 		o.alone.Failed(maxAloneSends)
-	default:
+	case o.queue.Len() > 1:
 		o.alone.Succeeded(trustedBatches)
 	}
 	o.corked, o.corkedBytes, o.hopeful = 0, 0, false

@@ -5,6 +5,8 @@ package shm
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/tagwire/tagwire/internal/completion"
 )
 
 // On a busy host, a peer that is woken often takes the core of the thread that rang. If that
@@ -22,7 +24,7 @@ type lateRing struct {
 
 // ringReader follows a post to a peer that is armed.
 func (c *conn) ringReader() {
-	if !c.bell.Defer(c.late.ring) {
+	if !completion.Defer(c.bell, c.late.ring) {
 		c.ringPeer()
 	}
 }

@@ -9,12 +9,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/completion"
 )
+
+// deferringPair is pair, with a on a CQ that lets it defer.
+func deferringPair(t *testing.T) (a, b *end) {
+	a, b = pair(t)
+	a.bell.Remove()
+	a.cq.AllowDefer()
+	require.NoError(t, a.Attach(a.cq.Add(source{a}, false)))
+	return a, b
+}
 
 // postToSleeper returns the ring that a post of a's has put off.
 func postToSleeper(t *testing.T) (a, b *end, ring func()) {
-	a, b = pair(t)
-	a.cq.AllowDefer()
+	a, b = deferringPair(t)
 	require.True(t, b.cq.Poll() || b.cq.Arm())
 	require.True(t, a.PostInline(1, 0, 0, nil))
 	require.Zero(t, b.waitingBytes(t))
@@ -30,8 +39,7 @@ func TestAWriterRingsOnceItHasLetGo(t *testing.T) {
 }
 
 func TestASecondPostRingsAtOnce(t *testing.T) {
-	a, b := pair(t)
-	a.cq.AllowDefer()
+	a, b := deferringPair(t)
 	require.True(t, b.Arm(hwio.Readable))
 	for _, want := range []int{0, 1} {
 		a.send(t, hwio.Header{}, nil)
@@ -60,4 +68,13 @@ func TestALateRingThatFailsIsReportedAfterTheNextPoll(t *testing.T) {
 	a.cq.Poll()
 	_, err := a.Post(make([]hwio.Frame, 1))
 	require.ErrorIs(t, err, io.EOF)
+}
+
+func TestAConnectionThatOtherQueuesShareRingsAtOnce(t *testing.T) {
+	a, b := deferringPair(t)
+	completion.StopDeferring(a.bell)
+	require.True(t, b.Arm(hwio.Readable))
+	a.send(t, hwio.Header{}, nil)
+	require.Equal(t, 1, b.waitingBytes(t))
+	require.False(t, a.cq.HasDeferred())
 }

@@ -10,6 +10,7 @@ type Bell struct {
 	hot      bool   // in cq.hot
 	worked   bool   // since it joined that
 	fired    bool   // a watched descriptor had an event
+	defers   bool   // see Defer
 	lastBusy uint64 // by cq.clock
 	queued   bool   // in cq.rung, and guarded by it
 }
@@ -58,17 +59,6 @@ func (b *Bell) Fired() bool {
 	fired := b.fired
 	b.fired = false
 	return fired
-}
-
-// Defer has f run as soon as this goroutine has left the CQ to others, who may by then have
-// closed the source. It is for a call that wakes a peer, which often takes the caller's core.
-// If Defer reports false, as it does for a second call, the caller should do the work now.
-func (b *Bell) Defer(f func()) bool {
-	if !b.cq.defers || b.cq.deferred != nil {
-		return false
-	}
-	b.cq.deferred = f
-	return true
 }
 
 // Remove takes the source out of the CQ for good.

@@ -42,7 +42,7 @@ type CQ struct {
 	lastWorker *Bell
 	clock      uint64
 	nextKernel uint64 // clock at which to ask the kernel again
-	defers     bool   // see AllowDefer
+	defers     bool   // see Defer
 	deferred   func()
 
 	rung struct {
@@ -64,7 +64,7 @@ func NewCQ() (*CQ, error) {
 // Add puts source in the poll set. Syscalls says that polling it costs a system
 // call.
 func (cq *CQ) Add(source Source, syscalls bool) *Bell {
-	b := &Bell{cq: cq, source: source, cost: 1}
+	b := &Bell{cq: cq, source: source, cost: 1, defers: cq.defers}
 	if syscalls {
 		b.cost = syscallCost
 	}
@@ -138,19 +138,6 @@ func (cq *CQ) Refresh() { cq.nextKernel = 0 }
 // KeepPolling keeps up to n sources in the poll set, however long they are idle.
 // Arm fails while there are any.
 func (cq *CQ) KeepPolling(n int) { cq.kept = n }
-
-// AllowDefer lets [Bell.Defer] succeed. Whoever uses the CQ must then call TakeDeferred before
-// it stops, and run the result afterwards.
-func (cq *CQ) AllowDefer() { cq.defers = true }
-
-// HasDeferred reports whether TakeDeferred would return a function.
-func (cq *CQ) HasDeferred() bool { return cq.deferred != nil }
-
-// TakeDeferred returns the function that has been deferred, or nil.
-func (cq *CQ) TakeDeferred() (f func()) {
-	f, cq.deferred = cq.deferred, nil
-	return f
-}
 
 // Quiet reports whether the poll set is empty.
 func (cq *CQ) Quiet() bool { return len(cq.hot) == 0 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/completion"
 )
 
 var errHostGone = errors.New("the lane that carried it broke")
@@ -63,6 +64,7 @@ func newMux(j *Journal) *mux {
 	if j.out.midFrame || j.out.hasDue() {
 		m.line, m.quota = []*sender{&m.host}, 1
 	}
+	completion.StopDeferring(j.bell)
 	j.bell.Heat() // to be armed through the mux
 	return m
 }
