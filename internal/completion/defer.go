@@ -2,8 +2,8 @@ package completion
 
 // These are not methods of Bell, which plug-ins see: nothing would catch a panic in their work.
 
-// Defer has f run as soon as this goroutine has left the CQ to others, who may by then have
-// closed b's source. It is for a call that wakes a peer, which often takes the caller's core.
+// Defer has this goroutine run f later: at the latest, once it has left the CQ to others, who may
+// by then have closed b's source. It is for a call that wakes a peer, which often takes this core.
 // If Defer reports false, as it does for a second call, the caller should do the work now.
 func Defer(b *Bell, f func()) bool {
 	if !b.defers || b.cq.deferred != nil {
