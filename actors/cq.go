@@ -109,9 +109,7 @@ func (cq *CQ) finishAndLeave() {
 		}
 		// Messages go first, so that what they add shares the flush.
 		if len(cq.flushers) > 0 && (!cq.mail.pending.Load() || round >= maxRounds) {
-			if deferred := cq.hw.TakeDeferred(); deferred != nil {
-				deferred() // now, since a flush may be of bulk data
-			}
+			cq.RunDeferred() // a flush may be of bulk data
 			cq.flush()
 		}
 		if cq.asleep && !cq.hw.Quiet() {
@@ -136,6 +134,14 @@ func (cq *CQ) finishAndLeave() {
 		case !cq.tryTurn():
 			return
 		}
+	}
+}
+
+// RunDeferred does now what a source has put off until Leave, such as waking a peer. It is for
+// a holder of the turn that will keep it for long.
+func (cq *CQ) RunDeferred() {
+	if deferred := cq.hw.TakeDeferred(); deferred != nil {
+		deferred()
 	}
 }
 

@@ -11,7 +11,11 @@ func HoldTurn(e *Endpoint) (post func(hwio.Frame) bool, release func()) {
 	b := blocker{make(chan struct{}), make(chan struct{})}
 	go e.ref.Tell(&lane.Sent{Sender: b})
 	<-b.held
-	return func(f hwio.Frame) bool { return e.routes.Lanes[0].TryPost(f.Header, f.Payload) }, func() { close(b.released) }
+	post = func(f hwio.Frame) bool {
+		defer e.ref.CQ().RunDeferred()
+		return e.routes.Lanes[0].TryPost(f.Header, f.Payload)
+	}
+	return post, func() { close(b.released) }
 }
 
 // blocker is the sender of a packet, which keeps the turn in which it gets that back.
