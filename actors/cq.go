@@ -29,6 +29,7 @@ type CQ struct {
 	next     int        // index in batch
 	flushers []flusher
 	copied   int  // bytes; see yieldAfterBytes
+	moved    int  // bytes of any messages, since a driver last had work; see bulk.go
 	asleep   bool // a driver has armed hw and is waiting on it
 	closed   bool // hw is gone; callers run what messages remain
 

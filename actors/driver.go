@@ -43,6 +43,7 @@ type driver struct {
 	wake     chan struct{} // one token for each change of on to true; nil for a caller
 	pacer    pacer
 	queueing queueing
+	bulk     bulkRun
 }
 
 func (d *driver) start() (started bool) {
@@ -152,6 +153,7 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 	spin := !d.spent.Swap(false)
 	me.pacer.begin()
 	me.queueing.restart()
+	me.bulk.end()
 	// Arming is a look too, so a driver that follows a vain spin need not poll first.
 	for poll := spin; !d.stopping.Load(); poll = true {
 		var worked, sleep, stays, queues bool
@@ -160,7 +162,7 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 			cq.asleep = false
 			held := cq.holdWakes()
 			worked = cq.mail.pending.Load()
-			worked = poll && cq.poll() || worked
+			worked = poll && cq.pollAs(me) || worked
 			if !worked && !spin && needed() {
 				stays, queues = cq.staysAwake(me)
 				sleep = !stays && cq.arm()
@@ -197,7 +199,10 @@ func (cq *CQ) drive(me *driver, needed func() bool) {
 			spin = true
 		case d.spent.Load() && d.spent.Swap(false):
 			spin = false
-		case spin && !worked && !me.pacer.again():
+		case !spin || worked:
+		case me.bulk.goesOn(monotonic, goroutinesWait):
+			threadYields.offer() // the peer may have been woken on this core
+		case !me.pacer.again():
 			me.pacer.lost()
 			spin = false
 		}

@@ -135,6 +135,9 @@ func (r *Ref) Defer(f Flusher) { r.cq.flushers = append(r.cq.flushers, flusher{f
 // Copied counts bytes of a large message that the actor has moved.
 func (r *Ref) Copied(n int) { r.cq.copied += n }
 
+// Moved counts bytes of any frames that the actor has received, or sent from a queue.
+func (r *Ref) Moved(n int) { r.cq.moved += n }
+
 // MadeSyscall counts a system call that the actor has made for a caller.
 func (r *Ref) MadeSyscall() { r.cq.group.relay.syscalls.Add(1) }
 

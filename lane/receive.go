@@ -45,6 +45,7 @@ func (a *laneActor) Deliver(h hwio.Header, payload []byte) (more bool) {
 	l := (*Lane)(a)
 	l.counters.FramesReceived++
 	l.counters.BytesReceived += uint64(len(payload))
+	l.ref.Moved(len(payload))
 	more = true
 	switch h.Kind {
 	case wire.KindData:

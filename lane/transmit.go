@@ -177,6 +177,7 @@ func (l *Lane) postBatch() (moved bool) {
 	for range taken {
 		p := o.queue.Pop()
 		l.counters.BytesSent += uint64(len(p.Payload))
+		l.ref.Moved(len(p.Payload))
 		sent = append(sent, p)
 	}
 	l.counters.FramesSent += uint64(taken)
