@@ -3,9 +3,7 @@ package endpoint
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
-	"time"
 
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/endpoint/internal/match"
@@ -18,12 +16,6 @@ const (
 	// inboxBytes bytes.
 	inboxDepth = 128
 	inboxBytes = 4 << 20
-
-	// A channel cannot say when it has room, and what an Inbox takes must fit in
-	// it. So a full one with a backlog is watched: eagerly for refillSpins
-	// yields, then at intervals that double up to maxRefillPause.
-	refillSpins    = 200
-	maxRefillPause = 20 * time.Millisecond
 
 	// streamDepth is how many unread messages show a stream. See topUp.
 	streamDepth = 8
@@ -51,9 +43,10 @@ type inboxSink struct {
 	pushed    int             // messages
 	bytes     int             // in all of them
 	before    [inboxDepth]int // bytes, as each of the latest was pushed
-	refilling bool
-	selfFed   bool // the reader has lived on topUp, and not had to wait
+	selfFed   bool            // the reader has lived on topUp, and not had to wait
 	exchange  exchange
+	refilling bool
+	pace      readerPace
 }
 
 // InboxOption is an option of Inbox and Messages.
@@ -134,8 +127,9 @@ func (s *inboxSink) Cancel(_ actors.Ticket, cause error) {
 	s.sub.Cancel(cause)
 }
 
-func (s *inboxSink) HasRoom() bool {
-	unread := len(s.ch)
+func (s *inboxSink) HasRoom() bool { return s.hasRoomAfter(len(s.ch)) }
+
+func (s *inboxSink) hasRoomAfter(unread int) bool {
 	return unread < inboxDepth &&
 		(unread == 0 || s.bytes-s.before[(s.pushed-unread)%inboxDepth] < inboxBytes)
 }
@@ -156,7 +150,7 @@ func (s *inboxSink) PushEnd(p *match.Peer, err error) {
 func (s *inboxSink) push(m *Message) {
 	s.before[s.pushed%inboxDepth] = s.bytes
 	s.pushed, s.bytes = s.pushed+1, s.bytes+len(m.Data)
-	if m.exchanged || s.selfFed || len(s.ch) >= streamDepth {
+	if m.exchanged || s.selfFed || len(s.ch) >= streamDepth || !s.hasRoomAfter(len(s.ch)+1) {
 		m.inbox = s
 	}
 	s.ch <- *m
@@ -183,38 +177,6 @@ func (s *inboxSink) topUp() {
 	} else {
 		s.group.StandIn(func() bool { return len(s.ch) > 0 })
 	}
-}
-
-func (s *inboxSink) AwaitRoom() {
-	if !s.refilling {
-		s.refilling = true
-		go s.refill(s.selfFed)
-	}
-}
-
-// refill waits until the reader has taken something, and seeks again.
-func (s *inboxSink) refill(selfFed bool) {
-	unread := len(s.ch)
-	for spins := 0; !selfFed && spins < refillSpins && len(s.ch) > unread/2; spins++ {
-		runtime.Gosched()
-	}
-	for pause := 50 * time.Microsecond; !s.retry(); pause = min(2*pause, maxRefillPause) {
-		select {
-		case <-time.After(pause):
-		case <-s.ended:
-		}
-	}
-}
-
-func (s *inboxSink) retry() (done bool) {
-	s.matcher.Lock()
-	defer s.matcher.Unlock()
-	if s.sub.Over() == nil && !s.sub.HasRoom() {
-		return false
-	}
-	s.refilling = false
-	s.sub.Seek()
-	return true
 }
 
 func (s *inboxSink) Close(err error) {
