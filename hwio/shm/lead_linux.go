@@ -9,7 +9,7 @@ import "time"
 // dense stream lets it run ahead. That adds at most maxLead to a message's latency,
 // and about a tenth to the time of a burst.
 const (
-	maxLead = 4 * time.Microsecond
+	maxLead = 8 * time.Microsecond
 	// leadPerFrame is how much lead each frame of a stream earns.
 	leadPerFrame = 8 * time.Nanosecond
 	// denseGap is the longest time between the frames of a dense stream.

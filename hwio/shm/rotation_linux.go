@@ -14,23 +14,25 @@ import (
 // and it takes memory. So only a fast stream rotates, and only while its laps are quicker
 // for it:
 //
-//	           its round is over             its round is over, or it is far slower
+//	           its round is over             its round is over, or it has cost too much
 //	staying ----------------------> rotating --------------------------------------> comparing
 //	   ^                               ^              rotating was quicker              |
 //	   |                               +------------------------------------------------+
 //	   +--------------------------------------------------------------------------------+
 //	                                        staying was quicker
 const (
-	// quickLap is the longest lap that counts. A longer one would gain under a twentieth.
+	// quickLap is the longest lap of a fast stream. A longer one would gain under a twentieth.
 	quickLap = 500 * time.Microsecond
 	// streamGap without a quick lap ends the stream.
 	streamGap = time.Second
 
-	// A cycle is a quick lap for each buffer. The first firstCycles of a stream, 16 MiB, show
+	// A cycle is a lap for each buffer. The first firstCycles of a stream, 16 MiB, show
 	// that it may repay the buffers' page faults.
 	firstCycles = 8
 	// settleCycles bring the buffers into the shared cache.
 	settleCycles = 24
+	// maxLoss ends a round of rotating early. A cycle of small frames takes milliseconds.
+	maxLoss = 2 * time.Millisecond
 	// A way's round doubles each time that it wins again.
 	minRoundCycles = 16
 	maxRoundCycles = 512
@@ -61,10 +63,11 @@ type rotation struct {
 	counted     bool // in rotations
 
 	lapStart, lastQuick time.Duration // since epoch
-	laps                int           // quick ones, in this cycle
+	laps                int           // that count, in this cycle
 
 	// The best laps of this cycle, and of each way's latest. Taking the best discounts pauses.
 	best, stayed, rotated time.Duration
+	lost                  time.Duration // in this state, by rotating
 }
 
 func newRotation() rotation {
@@ -78,7 +81,11 @@ func (r *rotation) endLap(now time.Duration) bool {
 		if !r.counted && r.isStale(now) {
 			r.cycles = 0
 		}
-		r.lastQuick, r.best = now, min(r.best, took)
+		r.lastQuick = now
+	}
+	// A way that is being tried may itself be why the laps are slow.
+	if took <= quickLap || r.state != staying && took < streamGap {
+		r.best = min(r.best, took)
 		if r.laps++; r.laps == ringBuffers {
 			r.endCycle()
 		}
@@ -99,7 +106,10 @@ func (r *rotation) endCycle() {
 			r.enter(rotating, settleCycles)
 		}
 	case rotating: // whose first cycle may have page faults
-		if r.rotated = best; r.cycles == r.length || r.cycles > 1 && best > 2*r.stayed {
+		if r.rotated = best; r.cycles > 1 {
+			r.lost += ringBuffers * max(best-r.stayed, 0)
+		}
+		if r.cycles == r.length || r.cycles > 1 && best > 2*r.stayed || r.lost > maxLoss {
 			r.enter(comparing, 1)
 		}
 	case comparing:
@@ -122,7 +132,7 @@ func (r *rotation) startRound(won bool) {
 }
 
 func (r *rotation) enter(state rotationState, length int) {
-	r.state, r.length, r.cycles = state, length, 0
+	r.state, r.length, r.cycles, r.lost = state, length, 0, 0
 }
 
 // count reports whether the ring may use all of its buffers.

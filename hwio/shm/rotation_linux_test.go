@@ -52,6 +52,9 @@ func TestRotationFollowsTheQuickerWay(t *testing.T) {
 		{"a shared cache", 27 * µs, 9 * µs, 0.99, 1},
 		{"no shared cache", 18 * µs, 70 * µs, 0, 0.01},
 		{"a shared cache again", 27 * µs, 9 * µs, 0.99, 1},
+		{"small frames, and no shared cache", 400 * µs, 700 * µs, 0, 0.01},
+		{"small frames, and a shared cache", 490 * µs, 300 * µs, 0.99, 1},
+		{"a shared cache, which only rotating keeps fast", 600 * µs, 300 * µs, 0.99, 1},
 		{"one core", 9 * µs, 12 * µs, 0, 0.06},
 	} {
 		c.run(maxRoundCycles+settleCycles+1, host.stay, host.rotate)
@@ -66,6 +69,12 @@ func TestRotationEndsAtOnceWhenItIsFarSlower(t *testing.T) {
 	require.Equal(t, rotating, c.state)
 	c.run(4, 2, 8)
 	require.Equal(t, staying, c.state)
+}
+
+func TestAFirstTrialCostsSmallFramesLittle(t *testing.T) {
+	for _, rotate := range []time.Duration{quickLap, 2 * quickLap} {
+		require.Less(t, newLapClock(t).run(100, quickLap*3/4, rotate), 0.1)
+	}
 }
 
 func TestOnlyAFastAndLastingStreamRotates(t *testing.T) {
