@@ -26,6 +26,7 @@ type copier struct {
 	// The best times of this round, in nanoseconds a KiB, or zero. Taking the best
 	// discounts preemption.
 	cached, bypassed int64
+	touched          byte // keeps the compiler from dropping the loads
 }
 
 func newCopier() copier { return copier{copies: roundCopies - firstRoundCopies} }
@@ -38,12 +39,23 @@ func (c *copier) copy(dst, src []byte) {
 		return
 	}
 	bypass := c.bypass != (left < trialCopies) // the usual way first
+	c.touch(src)
 	start := time.Now()
 	copyPayload(dst, src, bypass)
 	c.record(bypass, int64(time.Since(start))<<10/int64(len(src)))
 	if left == 0 {
 		c.decide()
 	}
+}
+
+// touch brings src into the cache. Waiting for memory would slow both ways alike, and so
+// narrow the lead of either.
+func (c *copier) touch(src []byte) {
+	var sum byte
+	for i := 0; i < len(src); i += lineBytes {
+		sum += src[i]
+	}
+	c.touched = sum
 }
 
 // hurry starts the trials now.
@@ -64,7 +76,7 @@ func (c *copier) record(bypass bool, cost int64) {
 }
 
 // decide starts a round. Bypassing slows the reader, so it must be twice as fast to
-// start. A source that is out of the cache narrows its lead, so it goes on at one and a half.
+// start. Timings vary, so it goes on at one and a half.
 func (c *copier) decide() {
 	*c = copier{bypass: c.cached > 2*c.bypassed || c.bypass && 2*c.cached > 3*c.bypassed}
 }
