@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tagwire/tagwire/internal/pastcache"
 	"github.com/tagwire/tagwire/proto"
 	"github.com/tagwire/tagwire/proto/wire"
 )
@@ -162,6 +163,12 @@ var errSpillFull = errors.New("the data for a device came in too many frames")
 
 // Write copies data to offset, or keeps it for [RecvTargets.Close].
 func (l *RecvTarget) Write(offset uint64, data []byte) {
+	if l.size >= pastcache.HugeMessage {
+		if place := l.Place(offset, len(data)); place != nil {
+			pastcache.Copy(place, data)
+			return
+		}
+	}
 	at := l.offset + int(offset)
 	if l.memory != nil {
 		_ = l.memory.CopyIn(at, data) // host memory cannot fail

@@ -8,11 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/pastcache"
 	"github.com/tagwire/tagwire/internal/race"
 )
-
-// hugeLoanBytes is the size from which a copy would only churn the cache.
-const hugeLoanBytes = 8 << 20
 
 // borrowing is the peer's loan, opened here. It holds the memory file, and the
 // segment if it has one.
@@ -55,7 +53,7 @@ func (l *lender) Borrow(encoded []byte, size int) (hwio.Borrowed, error) {
 		return nil, fmt.Errorf("%w: a loan of %d bytes at %d, in a segment of %d",
 			hwio.ErrProtocol, size, t.offset, len(file))
 	}
-	b.source, b.huge = file[t.offset:][:size], t.size >= hugeLoanBytes
+	b.source, b.huge = file[t.offset:][:size], t.size >= pastcache.HugeMessage
 	return b, nil
 }
 

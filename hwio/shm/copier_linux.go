@@ -2,7 +2,11 @@
 
 package shm
 
-import "time"
+import (
+	"time"
+
+	"github.com/tagwire/tagwire/internal/pastcache"
+)
 
 const (
 	// minBypassBytes is the smallest payload that may bypass the cache.
@@ -83,7 +87,7 @@ func (c *copier) decide() {
 
 func copyPayload(dst, src []byte, bypass bool) {
 	if bypass {
-		copyPastCache(dst, src)
+		pastcache.Copy(dst, src)
 	} else {
 		copy(dst, src)
 	}

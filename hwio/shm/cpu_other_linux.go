@@ -6,6 +6,4 @@ package shm
 
 const orderedStores = false
 
-func copyPastCache(dst, src []byte) { copy(dst, src) }
-
 func prefetchForWrite(*frameHead, uint64) {}

@@ -140,18 +140,6 @@ func TestHotPathsDoNotAllocate(t *testing.T) {
 	}))
 }
 
-func TestCopyPastCache(t *testing.T) {
-	src := pattern(400, 1)
-	for offset := range lineBytes + 1 {
-		for size := range 300 {
-			got, want := make([]byte, 400), make([]byte, 400)
-			copy(want[offset:], src[3:][:size])
-			copyPastCache(got[offset:][:size], src[3:][:size])
-			require.Equal(t, want, got)
-		}
-	}
-}
-
 func TestCopierFollowsItsTimings(t *testing.T) {
 	var c copier
 	for _, round := range []struct {
