@@ -26,7 +26,7 @@ func alloc(gpu, n int) (*Buffer, error) {
 	}
 	b := &Buffer{addresses: deviceSlice(at, n), copies: &allocation{home: home}}
 	b.free = func() error {
-		err := d.within(home.handle, func() error { return d.check("cuMemFree", d.Free(addressOf(b.addresses))) })
+		err := d.freeWithin(home.handle, func() error { return d.check("cuMemFree", d.Free(addressOf(b.addresses))) })
 		return errors.Join(err, home.release())
 	}
 	return b, nil

@@ -63,7 +63,7 @@ func (a *allocation) PinHost(buf []byte) (unpin func() error, err error) {
 		if handle == 0 {
 			return nil
 		}
-		return d.within(handle, func() error { return d.check("cuMemHostUnregister", d.HostUnregister(&buf[0])) })
+		return d.freeWithin(handle, func() error { return d.check("cuMemHostUnregister", d.HostUnregister(&buf[0])) })
 	}, nil
 }
 

@@ -108,6 +108,21 @@ func (d *driver) within(handle context, f func() error) (err error) {
 	return f()
 }
 
+// freeWithin is within for a call that gives memory up. The driver then waits for the context's
+// kernels under a lock that stops every copy, for which a kernel may itself be waiting. So this waits
+// for the default stream first, which takes no such lock.
+//
+// That leaves out non-blocking streams, but cuCtxSynchronize would spoil a graph capture in any mode.
+// This wait would spoil one on a blocking stream, and the query fails while there is one.
+func (d *driver) freeWithin(handle context, free func() error) error {
+	return d.within(handle, func() error {
+		if d.StreamIsCapturing(defaultStream, new(int32)) == success {
+			d.StreamSynchronize(defaultStream) // a failed kernel is the program's to find
+		}
+		return free()
+	})
+}
+
 // PCIAddresses lists the GPUs that have a region, or an active primary context.
 func (d *driver) PCIAddresses() (addresses []string) {
 	var count int32

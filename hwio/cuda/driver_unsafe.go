@@ -67,7 +67,8 @@ const (
 	scopeOwner          = 100
 	scopeAllDevices     = 200
 
-	deviceCPU device = -1
+	deviceCPU     device = -1
+	defaultStream stream = 0
 )
 
 // entryPoints are the driver's functions, each tagged with its symbol. One that
@@ -114,7 +115,8 @@ type entryPoints struct {
 	EventRecord       func(e event, s stream) result       `cuda:"cuEventRecord"`
 	EventSynchronize  func(e event) result                 `cuda:"cuEventSynchronize"`
 
-	ExchangeCaptureMode func(mode *int32) result `cuda:"cuThreadExchangeStreamCaptureMode"`
+	ExchangeCaptureMode func(mode *int32) result             `cuda:"cuThreadExchangeStreamCaptureMode"`
+	StreamIsCapturing   func(s stream, status *int32) result `cuda:"cuStreamIsCapturing"`
 
 	CopyToHost   func(dst *byte, src address, n uintptr, s stream) result `cuda:"cuMemcpyDtoHAsync_v2"`
 	CopyToDevice func(dst address, src *byte, n uintptr, s stream) result `cuda:"cuMemcpyHtoDAsync_v2"`

@@ -86,6 +86,7 @@ func constantClaims() (claims []string) {
 
 		// The tests' own.
 		"CU_STREAM_CAPTURE_MODE_GLOBAL":  captureGlobal,
+		"CU_STREAM_DEFAULT":              streamBlocking,
 		"CUDA_ERROR_INVALID_VALUE":       invalidValue,
 		"CUDA_ERROR_NOT_INITIALIZED":     notInitialized,
 		"CU_MEM_LOCATION_TYPE_HOST_NUMA": locationHostNUMA,

@@ -168,5 +168,5 @@ func (b *importedBuffer) closeIn(c *usedContext) error {
 	if delete(b.mappings, c); start == 0 {
 		return nil
 	}
-	return c.within(c.handle, func() error { return c.check("cuIpcCloseMemHandle", c.IPCClose(start)) })
+	return c.freeWithin(c.handle, func() error { return c.check("cuIpcCloseMemHandle", c.IPCClose(start)) })
 }

@@ -193,7 +193,7 @@ func TestAHandleIsClosedInTime(t *testing.T) {
 func TestClosingAHandleHoldsUpOnlyItsSender(t *testing.T) {
 	for _, line := range []string{"free", "close"} {
 		t.Run(line, func(t *testing.T) {
-			needStandIn(t)
+			needDriver(t)
 			r := newRemote(t, senderArgs{Setup: overSHM})
 			other := overSHM.Worker(t)
 			src := register(t, other, plain(t, size))
@@ -201,9 +201,9 @@ func TestClosingAHandleHoldsUpOnlyItsSender(t *testing.T) {
 			p.out, p.in = testutil.Connect(t, other, r.worker)
 			r.receive(r.dst)
 
-			endKernel := set(t, "kernel", 1)
+			endKernel := startKernel(t)
 			r.sender.Say(line)
-			await(t, "waiting", 1)
+			awaitKernelWaiter(t)
 			p.move(t, r.dst.buf, src.buf)
 			require.NoError(t, r.ep.Err(), "the goodbye must wait for the handle")
 			endKernel()

@@ -3,7 +3,9 @@
 package cuda
 
 import (
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -35,12 +37,11 @@ again:
 
 const notReady result = 600
 
-// startKernel keeps the first GPU's default stream busy until the test ends.
+// startKernel keeps the first GPU's default stream busy until end, or the test's end.
 // On a GPU it also ends by itself, after some seconds, and that fails the test.
-func startKernel(t testing.TB) {
+func startKernel(t testing.TB) (end func()) {
 	if !onGPU {
-		set(t, "kernel", 1)
-		return
+		return set(t, "kernel", 1)
 	}
 	home, flag := primary(t), plain(t, 4)
 	copies := detect(t, flag)
@@ -52,7 +53,7 @@ func startKernel(t testing.TB) {
 		at, limit := uint64(addressOf(flag)), uint64(testutil.Patience/10)
 		ok(t, program.Launch(function, 1, 1, 1, 1, 1, 1, 0, 0, &[2]*uint64{&at, &limit}, 0))
 	})
-	t.Cleanup(func() {
+	end = sync.OnceFunc(func() {
 		inContext(t, home, func() {
 			assert.Equal(t, notReady, program.StreamQuery(0), "something waited for the kernel")
 			require.NoError(t, copies.CopyFromHost(flag, []byte{1}))
@@ -60,4 +61,16 @@ func startKernel(t testing.TB) {
 			ok(t, program.ModuleUnload(module))
 		})
 	})
+	t.Cleanup(end)
+	return end
+}
+
+// awaitKernelWaiter returns once something waits for the kernel. A GPU does not tell, so there it allows ample time.
+func awaitKernelWaiter(t testing.TB) {
+	t.Helper()
+	if onGPU {
+		time.Sleep(100 * time.Millisecond)
+	} else {
+		await(t, "waiting", 1)
+	}
 }

@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"io"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -44,6 +45,35 @@ func TestAKernelOnTheDefaultStreamDelaysNoTransfer(t *testing.T) {
 		p.move(t, dst.buf, src.buf)
 		testutil.SameBytes(t, want, dst.read())
 	})
+}
+
+func TestFreeingBehindAKernelDelaysNoTransfer(t *testing.T) {
+	for name, prepare := range map[string]func(t *testing.T) io.Closer{
+		"a buffer": func(t *testing.T) io.Closer {
+			b, err := Alloc(0, size)
+			require.NoError(t, err)
+			return b
+		},
+		"a worker's staging buffers": func(t *testing.T) io.Closer {
+			w := overTCP.Worker(t)
+			register(t, w, plain(t, size))
+			return w
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			needDriver(t)
+			p := newPair(t, overTCP)
+			src, dst := register(t, p.from, plain(t, size)), register(t, p.to, plain(t, size))
+			memory, freed := prepare(t), make(chan error, 1)
+			endKernel := startKernel(t)
+			defer endKernel()
+			go func() { freed <- memory.Close() }()
+			awaitKernelWaiter(t)
+			p.move(t, dst.buf, src.buf)
+			endKernel()
+			require.NoError(t, <-freed)
+		})
+	}
 }
 
 func TestStagingIsPinned(t *testing.T) {

@@ -1,5 +1,6 @@
 // Graph capture: one at a time, of nothing. While one is in the global mode, a call that may
 // wait or allocate fails and spoils it, unless the calling thread has left that mode.
+// One on a blocking stream is spoiled by any use of the default stream.
 #include "standin.h"
 
 static CUstream capturing;
@@ -10,6 +11,21 @@ bool spoils_capture(void) {
 	bool prohibited = capturing && global && mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
 	spoiled |= prohibited;
 	return prohibited;
+}
+
+static bool excludes_default_stream(void) { return capturing && is_blocking(capturing); }
+
+bool spoils_blocking_capture(void) {
+	spoiled |= excludes_default_stream();
+	return excludes_default_stream();
+}
+
+CUresult cuStreamIsCapturing(CUstream s, CUstreamCaptureStatus *status) {
+	ENTER_CONTEXT;
+	if (!s && excludes_default_stream())
+		return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+	*status = s && s == capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *other) {

@@ -9,7 +9,8 @@
 // Counts:
 //
 //	SYMBOL        calls of that function
-//	waiting       threads that wait for kernel or hold
+//	waiting       threads that wait for kernel, hold or exclusive
+//	exclusive     those of them that let no copy start
 //	pageable      copies whose host side was not pinned
 //	pinned, streams, events, imports, handles, retained   what exists now
 #include "standin.h"
@@ -54,6 +55,13 @@ void wait_until_zero(const char *name) {
 	while (*variable(name))
 		pthread_cond_wait(&changed, &lock);
 	--*variable("waiting");
+}
+
+void wait_exclusively(void) {
+	++*variable("exclusive");
+	wait_until_zero("kernel");
+	--*variable("exclusive");
+	pthread_cond_broadcast(&changed);
 }
 
 void require(bool condition, const char *rule) {

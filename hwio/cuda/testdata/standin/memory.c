@@ -81,7 +81,7 @@ CUresult cuMemAllocAsync(CUdeviceptr *at, size_t size, CUstream) {
 CUresult cuMemFree(CUdeviceptr at) {
 	ENTER_CONTEXT;
 	UNSAFE_IN_CAPTURE;
-	wait_until_zero("kernel");
+	wait_exclusively();
 	struct memory *m = find(at, 0);
 	if (!m || m->start != at || m->origin > POOLED)
 		return CUDA_ERROR_INVALID_VALUE;
@@ -110,7 +110,7 @@ CUresult cuMemHostRegister(void *at, size_t size, unsigned flags) {
 CUresult cuMemHostUnregister(void *at) {
 	ENTER_CONTEXT;
 	UNSAFE_IN_CAPTURE;
-	wait_until_zero("kernel");
+	wait_exclusively();
 	struct memory *m = find((CUdeviceptr)at, 0);
 	if (!m || m->origin != PINNED || m->start != (CUdeviceptr)at)
 		return CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;

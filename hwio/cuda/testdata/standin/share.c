@@ -76,7 +76,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *at, CUipcMemHandle in, unsigned flags) 
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr at) {
 	ENTER_CONTEXT;
-	wait_until_zero("kernel");
+	wait_exclusively();
 	struct memory *m = find(at, 0);
 	if (!m || m->origin != IMPORTED || m->start != at || m->context != current())
 		return CUDA_ERROR_INVALID_VALUE;

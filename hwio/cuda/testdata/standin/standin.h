@@ -65,12 +65,17 @@ void leave(CUresult *);
 
 // After ENTER, in a call that is "potentially unsafe" during a graph capture.
 bool spoils_capture(void);
+// Before a use of the default stream.
+bool spoils_blocking_capture(void);
+bool is_blocking(CUstream s);
 #define UNSAFE_IN_CAPTURE \
 	if (spoils_capture()) \
 		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
 
 long *variable(const char *name);
 void wait_until_zero(const char *name);
+// Waits for the kernel, and lets no copy start meanwhile.
+void wait_exclusively(void);
 void require(bool condition, const char *rule);
 
 CUcontext current(void);

@@ -36,6 +36,8 @@ static CUstream resolve(CUstream s) {
 	return s;
 }
 
+bool is_blocking(CUstream s) { return resolve(s)->blocking; }
+
 static void check_event(CUevent e) { require(e->alive && e->context->alive, "an event is used after its end, or its context's"); }
 
 static void run(CUstream s, unsigned long until) {
@@ -73,6 +75,8 @@ CUresult cuStreamDestroy(CUstream s) {
 CUresult cuStreamSynchronize(CUstream s) {
 	ENTER_CONTEXT;
 	UNSAFE_IN_CAPTURE;
+	if (!s && spoils_blocking_capture())
+		return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 	s = resolve(s);
 	run(s, s->queued);
 	return CUDA_SUCCESS;
@@ -152,15 +156,18 @@ static CUresult enqueue(struct side to, struct side from, size_t n, CUstream s) 
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t n, CUstream s) {
 	ENTER_CONTEXT;
+	wait_until_zero("exclusive");
 	return enqueue(on_host(to, n), on_device(from, n), n, s);
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t n, CUstream s) {
 	ENTER_CONTEXT;
+	wait_until_zero("exclusive");
 	return enqueue(on_device(to, n), on_host(from, n), n, s);
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t n, CUstream s) {
 	ENTER_CONTEXT;
+	wait_until_zero("exclusive");
 	return enqueue(on_device(to, n), on_device(from, n), n, s);
 }
