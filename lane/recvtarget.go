@@ -163,11 +163,9 @@ var errSpillFull = errors.New("the data for a device came in too many frames")
 
 // Write copies data to offset, or keeps it for [RecvTargets.Close].
 func (l *RecvTarget) Write(offset uint64, data []byte) {
-	if l.size >= pastcache.HugeMessage {
-		if place := l.Place(offset, len(data)); place != nil {
-			pastcache.Copy(place, data)
-			return
-		}
+	if place := l.Place(offset, len(data)); place != nil {
+		pastcache.CopyPiece(place, data, l.size)
+		return
 	}
 	at := l.offset + int(offset)
 	if l.memory != nil {

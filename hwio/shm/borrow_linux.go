@@ -22,7 +22,7 @@ type borrowing struct {
 
 	segment *mapping // nil to read by address
 	source  []byte   // in segment
-	huge    bool
+	total   int      // the size of the whole message
 	address uint64
 
 	committed atomic.Bool
@@ -53,7 +53,7 @@ func (l *lender) Borrow(encoded []byte, size int) (hwio.Borrowed, error) {
 		return nil, fmt.Errorf("%w: a loan of %d bytes at %d, in a segment of %d",
 			hwio.ErrProtocol, size, t.offset, len(file))
 	}
-	b.source, b.huge = file[t.offset:][:size], t.size >= pastcache.HugeMessage
+	b.source, b.total = file[t.offset:][:size], int(t.size)
 	return b, nil
 }
 
@@ -68,7 +68,7 @@ func (b *borrowing) Read(dst []byte, offset int) error {
 	if b.segment == nil {
 		return b.lender.readPeer(dst, b.address+uint64(offset))
 	}
-	copyPayload(dst, b.source[offset:][:len(dst)], b.huge)
+	pastcache.CopyPiece(dst, b.source[offset:][:len(dst)], b.total)
 	return nil
 }
 

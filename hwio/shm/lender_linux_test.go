@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/internal/pastcache"
 	"github.com/tagwire/tagwire/internal/testutil/proc"
 )
 
@@ -134,7 +133,7 @@ func TestOnlyHostMemoryIsLent(t *testing.T) {
 
 func TestHugeMappedLoan(t *testing.T) {
 	a, b := pair(t)
-	m := newSegment(t, pattern(pastcache.HugeMessage+100, 0)).memory()
+	m := newSegment(t, pattern(8<<20+100, 0)).memory()
 	m.Bytes, m.Offset = m.Bytes[3:], m.Offset+3
 	got, err := transfer(t, a, b, m)
 	require.NoError(t, err)

@@ -1,6 +1,7 @@
 package pastcache
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,6 +18,17 @@ func TestCopyAtEveryAlignment(t *testing.T) {
 			copy(want[offset:], src[3:][:size])
 			Copy(got[offset:][:size], src[3:][:size])
 			require.Equal(t, want, got)
+		}
+	}
+}
+
+func TestAPieceIsCopiedWhateverItsTransfer(t *testing.T) {
+	src := bytes.Repeat([]byte("tagwire"), minPieceBytes)
+	for _, total := range []int{-1, hugeBytes - 1, hugeBytes} {
+		for _, size := range []int{0, minPieceBytes - 1, minPieceBytes, len(src)} {
+			dst := make([]byte, size)
+			CopyPiece(dst, src[:size], total)
+			require.Equal(t, src[:size], dst)
 		}
 	}
 }

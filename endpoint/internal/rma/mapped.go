@@ -5,6 +5,7 @@ import (
 
 	"github.com/tagwire/tagwire/endpoint/internal/copypool"
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/pastcache"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto/wire"
 )
@@ -61,7 +62,7 @@ func (e *Engine) TryTransfer(ctx context.Context, verb wire.Verb, s *memh.Span) 
 		return false, nil
 	}
 	local := in.engine.Memory.Hold(s.Data)
-	err = l.copy(verb, s.Offset, &local)
+	err = l.copy(verb, s.Offset, &local, len(s.Data))
 	local.Release()
 	return true, in.leave(l, err)
 }
@@ -88,13 +89,19 @@ func (l *lease) confirm() error {
 	return faultErrors[wire.FaultDenied]
 }
 
-// copy moves all of local to or from offset in the mapping.
-func (l *lease) copy(verb wire.Verb, offset int, local *memh.BufferRef) error {
-	remote := l.mapping.Bytes[offset:][:len(local.Bytes)]
-	if verb == wire.VerbPut {
+// copy moves all of local to or from offset in the mapping, for an operation of total bytes.
+func (l *lease) copy(verb wire.Verb, offset int, local *memh.BufferRef, total int) error {
+	switch remote := l.mapping.Bytes[offset:][:len(local.Bytes)]; {
+	case inDeviceMemory(local) && verb == wire.VerbPut:
 		return local.CopyOut(remote, 0)
+	case inDeviceMemory(local):
+		return local.CopyIn(0, remote)
+	case verb == wire.VerbPut:
+		pastcache.CopyPiece(remote, local.Bytes, total)
+	default:
+		pastcache.CopyPiece(local.Bytes, remote, total)
 	}
-	return local.CopyIn(0, remote)
+	return nil
 }
 
 // copies is the initiator's side of the copies that callers do not do at once.
@@ -181,7 +188,7 @@ func (t *copyTask) Run() {
 	for i := range t.pieces {
 		p := &t.pieces[i]
 		local := p.op.holds.View(p.data)
-		p.err = p.lease.copy(p.op.verb, p.offset, &local)
+		p.err = p.lease.copy(p.op.verb, p.offset, &local, p.op.bytes)
 	}
 	t.in.engine.Ref.Tell(t)
 }

@@ -3,6 +3,7 @@ package rma
 import (
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/pastcache"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto/wire"
 )
@@ -166,7 +167,7 @@ func (in *initiator) got(piece *run, data []byte) {
 	}
 	switch local := op.holds.View(piece.data); {
 	case !inDeviceMemory(&local):
-		copy(piece.data, data)
+		pastcache.CopyPiece(piece.data, data, op.bytes)
 	case op.cause != nil: // it waits only for earlier copies
 		op.cutShort = true
 	default:

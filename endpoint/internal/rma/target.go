@@ -5,6 +5,7 @@ import (
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
+	"github.com/tagwire/tagwire/internal/pastcache"
 	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto/wire"
 )
@@ -92,7 +93,7 @@ func (t *target) write(r *wire.RemoteRequest) error {
 	switch {
 	case fault != wire.NoFault:
 	case r.Verb == wire.VerbPut:
-		copy(hold.Bytes, r.Data)
+		pastcache.CopyPiece(hold.Bytes, r.Data, r.Extent)
 	case hold.Kind != hwio.Host:
 		fault = wire.FaultNotHost
 	default:
