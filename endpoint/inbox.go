@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/endpoint/internal/match"
@@ -39,6 +40,9 @@ type inboxSink struct {
 	ch      chan Message
 	ended   chan struct{}
 	err     error // final once ended is closed
+	// notices counts the end notices since the latest message, which readers seldom release.
+	// Release reads it without the lock.
+	notices atomic.Int32
 
 	pushed    int             // messages
 	bytes     int             // in all of them
@@ -140,10 +144,14 @@ func (s *inboxSink) Push(tag uint64, from *match.Peer, b *match.Buffer) {
 	if !s.selfFed || s.exchange.isOpen() {
 		m.exchanged = s.beginExchange(from, len(m.Data))
 	}
+	if s.notices.Load() != 0 {
+		s.notices.Store(0)
+	}
 	s.push(&m)
 }
 
 func (s *inboxSink) PushEnd(p *match.Peer, err error) {
+	s.notices.Add(1)
 	s.push(&Message{From: endpointOf(p), Err: err})
 }
 

@@ -34,10 +34,10 @@ func (m *Message) set(tag uint64, from *match.Peer, b *match.Buffer) {
 // copy, is harmless.
 func (m Message) Release() {
 	switch {
-	case m.owner == nil || !m.owner.Release(m.generation) || m.inbox == nil:
+	case m.owner != nil && !m.owner.Release(m.generation) || m.inbox == nil:
 	case m.exchanged:
 		m.inbox.step(stepReleased)
-	case len(m.inbox.ch) == 0:
+	case len(m.inbox.ch) <= int(m.inbox.notices.Load()):
 		m.inbox.topUp()
 	}
 }

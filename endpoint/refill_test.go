@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/proto"
 )
 
 // lookFor looks at a channel that is full after each look, for a reader that takes a message
@@ -54,4 +57,33 @@ func TestTheMessageThatFillsAnInboxRefillsIt(t *testing.T) {
 	require.False(t, s.HasRoom())
 	require.Nil(t, (<-s.ch).inbox)
 	require.Same(t, s, (<-s.ch).inbox)
+}
+
+func TestEndNoticesDoNotKeepAReaderFromRefilling(t *testing.T) {
+	const notices = 2
+	for name, releasesNotices := range map[string]bool{"only messages are released": false, "only notices are released": true} {
+		t.Run(name, func(t *testing.T) {
+			b := newHarness(t)
+			peer := b.accept()
+			in := peer.Inbox(t.Context(), proto.Any())
+			defer in.Close()
+			peer.send(0, inboxDepth-notices)
+			b.run()
+			in.state.matcher.Lock()
+			for range notices {
+				in.state.PushEnd(peer.scope.From, hwio.ErrPeerLost)
+			}
+			in.state.refilling = true // as if the timer were far off
+			in.state.matcher.Unlock()
+			peer.send(inboxDepth, 1)
+			b.run()
+
+			for range inboxDepth {
+				if m := <-in.C; (m.Err != nil) == releasesNotices {
+					m.Release()
+				}
+			}
+			require.Len(t, in.C, 1)
+		})
+	}
 }
