@@ -12,6 +12,7 @@ import (
 	"fmt"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/threadlimit"
 )
 
 // Connecting takes two round trips on the link:
@@ -89,6 +90,11 @@ func (hs *handshake) dial() (_ *conn, err error) {
 	if _, err := hs.link.Recv(); err != nil {
 		return nil, err
 	}
+	return threadlimit.Call(func() (*conn, error) { return hs.takeFile(s) })
+}
+
+// takeFile builds the dialler's connection, which then owns s.
+func (hs *handshake) takeFile(s socket) (*conn, error) {
 	cookieAddress, fd, err := hs.readGreeting(s)
 	if err != nil {
 		return nil, err
@@ -105,6 +111,19 @@ func (hs *handshake) accept() (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	c, err := threadlimit.Call(func() (*conn, error) { return hs.offerFile(s, cookieAddress) })
+	if err != nil {
+		return nil, err
+	}
+	if err := hs.link.Send([]byte{version}); err != nil {
+		_ = c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// offerFile builds the acceptor's connection. It owns s.
+func (hs *handshake) offerFile(s socket, cookieAddress uint64) (*conn, error) {
 	fd, err := createFile()
 	if err != nil {
 		_ = s.close()
@@ -116,10 +135,7 @@ func (hs *handshake) accept() (*conn, error) {
 		_ = s.close()
 		return nil, err
 	}
-	if err = s.send(hs.greeting(), fd); err == nil {
-		err = hs.link.Send([]byte{version})
-	}
-	if err != nil {
+	if err := s.send(hs.greeting(), fd); err != nil {
 		_ = c.Close()
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/threadlimit"
 )
 
 // maxCallers bounds the backlog of an abstract name, which anyone on the host
@@ -34,7 +35,7 @@ func (hs *handshake) meet() (s socket, cookieAddress uint64, err error) {
 }
 
 func (hs *handshake) meetOnPair() (s socket, cookieAddress uint64, err error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, socketType, 0)
+	pair, err := threadlimit.Call(func() ([2]int, error) { return unix.Socketpair(unix.AF_UNIX, socketType, 0) })
 	if err != nil {
 		return 0, 0, os.NewSyscallError("socketpair", err)
 	}
@@ -56,23 +57,38 @@ func (hs *handshake) meetOnPair() (s socket, cookieAddress uint64, err error) {
 }
 
 func (hs *handshake) meetByName() (s socket, cookieAddress uint64, err error) {
-	listener, err := unix.Socket(unix.AF_UNIX, socketType, 0)
+	listener, err := threadlimit.Call(hs.listen)
 	if err != nil {
-		return 0, 0, os.NewSyscallError("socket", err)
+		return 0, 0, err
 	}
 	defer closeFile(listener)
-	if err := unix.Bind(listener, hs.address()); err != nil {
-		return 0, 0, os.NewSyscallError("bind", err)
-	}
-	if err := unix.Listen(listener, maxCallers-1); err != nil {
-		return 0, 0, os.NewSyscallError("listen", err)
-	}
 	if err := hs.link.Send(hs.hello()); err != nil {
 		return 0, 0, err
 	}
 	if _, err := hs.link.Recv(); err != nil {
 		return 0, 0, err
 	}
+	threadlimit.Do(func() { s, cookieAddress, err = hs.findDialler(listener) })
+	return s, cookieAddress, err
+}
+
+func (hs *handshake) listen() (int, error) {
+	listener, err := unix.Socket(unix.AF_UNIX, socketType, 0)
+	if err != nil {
+		return noFile, os.NewSyscallError("socket", err)
+	}
+	if err = os.NewSyscallError("bind", unix.Bind(listener, hs.address())); err == nil {
+		err = os.NewSyscallError("listen", unix.Listen(listener, maxCallers-1))
+	}
+	if err != nil {
+		closeFile(listener)
+		return noFile, err
+	}
+	return listener, nil
+}
+
+// findDialler accepts the callers that have come, until one proves to be the peer.
+func (hs *handshake) findDialler(listener int) (s socket, cookieAddress uint64, err error) {
 	for range maxCallers {
 		fd, _, err := unix.Accept4(listener, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
 		if errors.Is(err, unix.EAGAIN) {
@@ -101,6 +117,10 @@ func (hs *handshake) join() (socket, error) {
 		}
 		return socket(fd), err
 	}
+	return threadlimit.Call(hs.joinByName)
+}
+
+func (hs *handshake) joinByName() (socket, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, socketType, 0)
 	if err != nil {
 		return 0, os.NewSyscallError("socket", err)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/threadlimit"
 )
 
 // A device repeats a request for as long as the peer time-out, so it cannot tell of a
@@ -35,7 +36,7 @@ type hangUp struct {
 
 // watch takes the port's lock.
 func (h *hangUp) watch(p *port, link hwio.Link) error {
-	socket, err := duplicate(link.Socket().(syscall.Conn))
+	socket, err := threadlimit.Call(func() (*os.File, error) { return duplicate(link.Socket().(syscall.Conn)) })
 	if err != nil {
 		return fmt.Errorf("cannot keep the handshake's socket: %w", err)
 	}

@@ -16,7 +16,10 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/threadlimit"
 )
 
 // Only a running process answers datagrams, so silence cannot tell a dead peer
@@ -68,7 +71,9 @@ func makeLifeline(ctx context.Context, link hwio.Link) (lifeline, error) {
 // dialler does not use up the time. Cause says why there is no lifeline, and err
 // that the link has failed.
 func offerLifeline(ctx context.Context, link hwio.Link) (lifeline net.Conn, cause, err error) {
-	listener, port, cause := listenLifeline(link)
+	var listener net.Listener
+	var port uint16
+	threadlimit.Do(func() { listener, port, cause = listenLifeline(link) })
 	if cause == nil {
 		defer listener.Close()
 	}
@@ -122,6 +127,7 @@ func listenLifeline(link hwio.Link) (listener net.Listener, port uint16, err err
 		return listener, 0, err
 	}
 	config := net.ListenConfig{KeepAlive: -1}
+	config.SetMultipathTCP(false)
 	listener, err = config.Listen(context.Background(), "tcp", (&net.TCPAddr{IP: local.IP, Zone: local.Zone}).String())
 	if err != nil {
 		return nil, 0, err
@@ -157,7 +163,7 @@ func acceptLifeline(ctx context.Context, link hwio.Link, listener net.Listener) 
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	deadline, _ := ctx.Deadline()
 	for {
-		lifeline, err := listener.Accept()
+		lifeline, err := acceptInTurn(listener)
 		if ctx.Err() != nil && err != nil {
 			return nil, errors.New("the peer did not connect in time")
 		} else if err != nil {
@@ -171,4 +177,12 @@ func acceptLifeline(ctx context.Context, link hwio.Link, listener net.Listener) 
 		}
 		_ = lifeline.Close()
 	}
+}
+
+// acceptInTurn takes a turn only for a caller that has come, as an honest peer has by now.
+func acceptInTurn(listener net.Listener) (net.Conn, error) {
+	if polls(listener.(syscall.Conn), unix.POLLIN) {
+		return threadlimit.Call(listener.Accept)
+	}
+	return listener.Accept()
 }

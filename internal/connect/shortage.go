@@ -4,6 +4,8 @@ import (
 	"io"
 	"net"
 	"syscall"
+
+	"github.com/tagwire/tagwire/internal/threadlimit"
 )
 
 // A listener that is out of descriptors says so, wherever it runs out:
@@ -48,7 +50,7 @@ type spare struct {
 func (s *spare) hold(socket io.Closer) (err error) {
 	if !s.held {
 		control(socket, func(fd uintptr) {
-			s.fd, err = duplicate(fd)
+			threadlimit.Do(func() { s.fd, err = duplicate(fd) })
 			s.held = err == nil
 		})
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/race"
+	"github.com/tagwire/tagwire/internal/threadlimit"
 )
 
 const (
@@ -44,7 +45,10 @@ func newSocket(c streamSocket) (*socket, error) {
 	}
 	s := new(socket)
 	var dupErr error
-	if err := raw.Control(func(fd uintptr) { s.fd, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
+	threadlimit.Do(func() {
+		err = raw.Control(func(fd uintptr) { s.fd, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	})
+	if err != nil {
 		return nil, err
 	}
 	if dupErr != nil {

@@ -2,6 +2,7 @@ package promises
 
 import (
 	"encoding/json"
+	"runtime"
 	"testing"
 	"time"
 
@@ -116,7 +117,7 @@ func (c crowd) gather(t testing.TB) (total cost, slowest time.Duration) {
 
 // Only a dedicated worker has threads for each peer, so it is left out.
 func TestPromise8_AThousandPeersDialAtOnceAndThenCostLittle(t *testing.T) {
-	peers, threads := 1000, 100
+	peers, threads := 1000, 10+runtime.GOMAXPROCS(0)
 	if testing.Short() {
 		// Soft-RoCE runs on the emulated CPU, which the probes of a hundred would fill.
 		peers, threads = testutil.Scaled(100, 25), 10
