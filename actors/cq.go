@@ -19,7 +19,7 @@ const (
 
 // CQ is a completion queue with the actors that are bound to it.
 type CQ struct {
-	turn    atomic.Bool
+	turn    turnLock
 	private atomic.Bool // only the progress goroutine may take the turn
 
 	// The holder of the turn owns these.
@@ -28,6 +28,7 @@ type CQ struct {
 	batch    []envelope // being delivered
 	next     int        // index in batch
 	flushers []flusher
+	quiet    uint // turns since the last mail; see quietTurns
 	copied   int  // bytes; see yieldAfterBytes
 	moved    int  // bytes of any messages, since a driver last had work; see bulk.go
 	asleep   bool // a driver has armed hw and is waiting on it
@@ -69,7 +70,7 @@ func (cq *CQ) Enter() bool {
 	if cq.private.Load() {
 		return false
 	}
-	if !cq.turn.CompareAndSwap(false, true) && !cq.contend() {
+	if !cq.turn.take() && !cq.contend() {
 		return false
 	}
 	if cq.mail.pending.Load() {
@@ -88,13 +89,17 @@ func (cq *CQ) contend() bool {
 }
 
 func (cq *CQ) tryTurn() bool {
-	return !cq.turn.Load() && cq.turn.CompareAndSwap(false, true)
+	return !cq.turn.isTaken() && cq.turn.take()
 }
 
 // Leave finishes what the holder started, and gives up the turn.
 func (cq *CQ) Leave() {
 	if len(cq.flushers) == 0 && !cq.asleep && !cq.hw.HasDeferred() && !cq.mail.pending.Load() {
-		cq.turn.Store(false)
+		if cq.quiet++; cq.quiet > quietTurns && !cq.closed { // a closed CQ has no watchdog
+			cq.turn.releaseUnfenced()
+		} else {
+			cq.turn.release()
+		}
 		// A sender that found the turn taken relies on this second look.
 		if !cq.mail.pending.Load() || !cq.tryTurn() {
 			return
@@ -123,7 +128,7 @@ func (cq *CQ) finishAndLeave() {
 			continue
 		}
 		deferred := cq.hw.TakeDeferred()
-		if cq.turn.Store(false); deferred != nil {
+		if cq.turn.release(); deferred != nil {
 			deferred()
 		}
 		switch {

@@ -48,6 +48,7 @@ func (cq *CQ) deliver() {
 	cq.batch, cq.mail.queue = cq.mail.queue, cq.batch[:0]
 	cq.mail.pending.Store(false)
 	cq.mail.Unlock()
+	cq.quiet = 0
 
 	for cq.next = 0; cq.next < len(cq.batch); {
 		cq.deliverUntilPanic()

@@ -9,7 +9,7 @@ var clock atomic.Uint64
 // Sync orders the caller after all earlier callers. It costs nothing unless the
 // detector is on.
 func Sync() {
-	if enabled {
+	if Enabled {
 		clock.Add(1)
 	}
 }
