@@ -11,12 +11,13 @@ import (
 
 // RecvMessage is Recv for a message of unknown size, in a buffer of the library's.
 // One over the worker's maximum is treated as by [Endpoint.Inbox].
-func (r *receiver) RecvMessage(ctx context.Context, tags proto.Match) (Message, error) {
+func (r *receiver) RecvMessage(ctx context.Context, tags proto.Match) (m Message, err error) {
 	if err := r.check(ctx, tags); err != nil {
 		return Message{}, err
 	}
 	if info, b := r.scope.TakeNow(tags, nil, match.ToLibrary, true); b != nil {
-		return newMessage(info.Tag, info.From, b), nil
+		m.set(info.Tag, info.From, b)
+		return m, nil
 	}
 	it := r.newIterator(tags, nil)
 	defer it.stop()
@@ -34,8 +35,8 @@ func (r *receiver) Messages(ctx context.Context, tags proto.Match, opts ...Inbox
 		defer it.stop()
 
 		for {
-			m, err := it.next(ctx, r.check(ctx, tags))
-			if err != nil {
+			var m Message
+			if err := it.next(ctx, r.check(ctx, tags), &m); err != nil {
 				if err = unlessClean(err); err != nil {
 					yield(Message{}, err)
 				}
@@ -73,14 +74,16 @@ func (r *receiver) newIterator(tags proto.Match, opts []InboxOption) *iterator {
 	return it
 }
 
-// next is wait, unless the message can be taken at once.
-func (it *iterator) next(ctx context.Context, cause error) (Message, error) {
+// next is wait into m, unless the message can be taken at once.
+func (it *iterator) next(ctx context.Context, cause error, m *Message) (err error) {
 	if cause == nil && it.sub.Settled() {
 		if info, b := it.receiver.scope.TakeNow(it.tags, nil, match.ToLibrary, true); b != nil {
-			return newMessage(info.Tag, info.From, b), nil
+			m.set(info.Tag, info.From, b)
+			return nil
 		}
 	}
-	return it.wait(ctx, cause)
+	*m, err = it.wait(ctx, cause)
+	return err
 }
 
 // wait waits for the next message, unless there is a cause to end with.
