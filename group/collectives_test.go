@@ -16,6 +16,7 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/group"
+	"github.com/tagwire/tagwire/internal/race"
 	"github.com/tagwire/tagwire/internal/testutil"
 )
 
@@ -257,7 +258,7 @@ func TestRanksThatDisagreeAllGetAnError(t *testing.T) {
 
 func TestSmallCollectivesDoNotAllocate(t *testing.T) {
 	testutil.Need(t, "shm")
-	if testutil.Race {
+	if race.Enabled {
 		t.Skip("the race detector allocates")
 	}
 	const runs = 2000

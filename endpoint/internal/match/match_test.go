@@ -9,7 +9,7 @@ import (
 	"github.com/tagwire/tagwire/endpoint/internal/match"
 	"github.com/tagwire/tagwire/endpoint/internal/matchtest"
 	"github.com/tagwire/tagwire/hwio"
-	"github.com/tagwire/tagwire/internal/testutil"
+	"github.com/tagwire/tagwire/internal/race"
 	"github.com/tagwire/tagwire/internal/testutil/testmem"
 	"github.com/tagwire/tagwire/proto"
 	"github.com/tagwire/tagwire/proto/wire"
@@ -174,7 +174,7 @@ func TestAnEndedPeerCountsUntilItsLastMessageIsTaken(t *testing.T) {
 }
 
 func TestAnUnexpectedMessageAllocatesNothing(t *testing.T) {
-	if testutil.Race {
+	if race.Enabled {
 		t.Skip("pools drop items under the race detector")
 	}
 	e := matchtest.New(t)

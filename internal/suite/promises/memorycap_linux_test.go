@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/race"
 	"github.com/tagwire/tagwire/internal/testutil"
 	"github.com/tagwire/tagwire/internal/testutil/child"
 )
@@ -63,7 +64,7 @@ var cappedServer = child.Define("capped server", func(self *child.Self, s testut
 })
 
 func TestPromise6_AServerUnderAMemoryCapServesAFloodOfSeveralTimesThat(t *testing.T) {
-	if testutil.Race {
+	if race.Enabled {
 		t.Skip("the race detector's own memory counts against the cap")
 	}
 	const peers, messages, messageSize, calls, callSize = 64, 500, 4 << 10, 16, 300 << 10

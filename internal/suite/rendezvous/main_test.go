@@ -5,14 +5,14 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/tagwire/tagwire/internal/testutil"
+	"github.com/tagwire/tagwire/internal/race"
 	"github.com/tagwire/tagwire/internal/testutil/child"
 	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 func TestMain(m *testing.M) {
 	child.Main()
-	if !testutil.Race { // which leaves short time-outs no core to spare
+	if !race.Enabled { // which leaves short time-outs no core to spare
 		wait.Overlap()
 	}
 	goleak.VerifyTestMain(m)

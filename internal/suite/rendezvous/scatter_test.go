@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/race"
 	"github.com/tagwire/tagwire/internal/testutil"
 	"github.com/tagwire/tagwire/internal/testutil/faulty"
 	"github.com/tagwire/tagwire/internal/testutil/testmem"
@@ -99,7 +100,7 @@ func TestALargeScatteredReceiveNeedsNoBufferForTheWhole(t *testing.T) {
 		require.NoError(t, tagwire.WaitAll(a.SendAsync(ctx, 1, data), b.RecvScatterAsync(ctx, tagwire.Any(), bufs...)))
 		runtime.ReadMemStats(&after)
 		limit := len(data) / 2
-		if testutil.Race { // its pools drop buffers at random, and TCP's then come to a third of data
+		if race.Enabled { // its pools drop buffers at random, and TCP's then come to a third of data
 			limit = len(data)
 		}
 		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(limit))

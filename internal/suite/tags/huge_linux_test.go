@@ -9,12 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/race"
 	"github.com/tagwire/tagwire/internal/testutil"
 	"github.com/tagwire/tagwire/internal/testutil/testmem"
 )
 
 func TestAMessageOverFourGiBNeedsNoSecondCopy(t *testing.T) {
-	if testing.Short() || testutil.Race {
+	if testing.Short() || race.Enabled {
 		t.Skip("it copies 4 GiB for each transport")
 	}
 	const size, window = 4<<30 + 1<<20 + 3, 1 << 20

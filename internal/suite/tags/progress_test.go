@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/race"
 	"github.com/tagwire/tagwire/internal/testutil"
 	"github.com/tagwire/tagwire/internal/testutil/faulty"
 	"github.com/tagwire/tagwire/internal/testutil/wait"
@@ -129,7 +130,7 @@ func TestOnOneProcessor(t *testing.T) {
 }
 
 func TestBlockingEagerSendAndRecvDoNotAllocate(t *testing.T) {
-	if testutil.Race {
+	if race.Enabled {
 		t.Skip("the race detector allocates, and empties pools")
 	}
 	testutil.Each(t, func(t *testing.T, s testutil.Setup) {
@@ -151,7 +152,7 @@ func TestBlockingEagerSendAndRecvDoNotAllocate(t *testing.T) {
 
 // A garbage collection stalls a stream of large messages for as long as hundreds take.
 func TestARendezvousLeavesLittleGarbage(t *testing.T) {
-	if testutil.Race {
+	if race.Enabled {
 		t.Skip("the race detector allocates, and empties pools")
 	}
 	buf, pieces := make([]byte, large), [][]byte{body(1, 8), body(2, large-8)}

@@ -12,12 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/race"
 	"github.com/tagwire/tagwire/internal/testutil"
 )
 
 // streamLength is more messages than the smallest budget holds.
 var streamLength = func() uint64 {
-	if testutil.Race {
+	if race.Enabled {
 		return 1500
 	}
 	return testutil.Scaled[uint64](4000, 1500)
