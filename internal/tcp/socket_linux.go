@@ -28,16 +28,14 @@ const (
 // socket is a non-blocking descriptor that the runtime's poller does not know,
 // so that input to a polled socket wakes no thread.
 type socket struct {
-	fd    int
-	tcp   bool
-	local bool // TCP, to this host
+	fd  int
+	tcp bool
 	odometer
 
 	// A read or write locks the socket against the kernel's own work on it, so
 	// one that spins slows a bulk transfer. Asking for readiness takes no lock.
 	full    bool // the last write was cut short
 	starved bool // the last read into place was
-	lead    lead
 }
 
 func newSocket(c streamSocket) (*socket, error) {
@@ -58,16 +56,15 @@ func newSocket(c streamSocket) (*socket, error) {
 	}
 	_ = c.Close() // the duplicate keeps the socket open
 	if _, s.tcp = c.(*net.TCPConn); s.tcp {
-		s.local = onOneHost(c)
-		s.tune()
+		s.tune(onOneHost(c))
 	}
 	return s, nil
 }
 
 // tune ignores refusals, which cost only speed.
-func (s *socket) tune() {
+func (s *socket) tune(local bool) {
 	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentLimit)
-	if s.local {
+	if local {
 		_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, localWindow)
 		// There is no congestion to control, and BBR would pace and pause the flow.
 		_ = unix.SetsockoptString(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
@@ -75,7 +72,7 @@ func (s *socket) tune() {
 }
 
 func (s *socket) read(first, second []byte) (int, error) {
-	if s.lead.holds(sinceEpoch) || s.starved && !s.ready(hwio.Readable) {
+	if s.starved && !s.ready(hwio.Readable) {
 		return 0, nil
 	}
 	n, errno := receiveNow(s.fd, first, second)
@@ -87,15 +84,11 @@ func (s *socket) read(first, second []byte) (int, error) {
 	if n == 0 {
 		return 0, io.EOF
 	}
-	if s.local && len(second) == 0 && n < len(first) {
-		s.lead.caughtUp(sinceEpoch)
-	}
 	s.received += uint64(n)
 	return n, nil
 }
 
 func (s *socket) write(parts [][]byte) (int, error) {
-	s.lead = lead{}
 	if s.full && !s.ready(hwio.Writable) {
 		return 0, nil
 	}
@@ -137,7 +130,6 @@ func (s *socket) room() int {
 }
 
 func (s *socket) arm(bell *hwio.Bell, interest hwio.Interest) (bool, error) {
-	s.lead = lead{}
 	err := bell.WatchOnce(s.fd, interest)
 	return err == nil, err
 }
@@ -168,7 +160,6 @@ func (s *socket) deafen() error {
 func (s *socket) discardInput() {
 	var waste buffer
 	defer waste.release()
-	s.lead = lead{}
 	for range discardReads {
 		if n, _ := s.read(waste.space(smallBuffer), nil); n < smallBuffer {
 			return
