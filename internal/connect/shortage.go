@@ -31,6 +31,13 @@ func checkRoom(socket net.Conn, n int) error {
 	return nil
 }
 
+// checkRoomInTurn is checkRoom for handshakes that may all come to it at once. The descriptors
+// are then opened without a second turn, in which others could take them.
+func checkRoomInTurn(socket net.Conn, n int) (err error) {
+	threadlimit.Do(func() { err = checkRoom(socket, n) })
+	return err
+}
+
 // descriptorsToStart is the most that the session opens after its handshake.
 func (o *opening) descriptorsToStart() int {
 	queues := len(o.session.Conns) - 1 // each further lane may be the first to need one
@@ -50,7 +57,7 @@ type spare struct {
 func (s *spare) hold(socket io.Closer) (err error) {
 	if !s.held {
 		control(socket, func(fd uintptr) {
-			threadlimit.Do(func() { s.fd, err = duplicate(fd) })
+			s.fd, err = duplicate(fd)
 			s.held = err == nil
 		})
 	}

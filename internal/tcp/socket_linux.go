@@ -11,7 +11,6 @@ import (
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/race"
-	"github.com/tagwire/tagwire/internal/threadlimit"
 )
 
 const (
@@ -45,10 +44,7 @@ func newSocket(c streamSocket) (*socket, error) {
 	}
 	s := new(socket)
 	var dupErr error
-	threadlimit.Do(func() {
-		err = raw.Control(func(fd uintptr) { s.fd, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
-	})
-	if err != nil {
+	if err := raw.Control(func(fd uintptr) { s.fd, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
 		return nil, err
 	}
 	if dupErr != nil {
