@@ -95,7 +95,7 @@ func (cq *CQ) tryTurn() bool {
 // Leave finishes what the holder started, and gives up the turn.
 func (cq *CQ) Leave() {
 	if len(cq.flushers) == 0 && !cq.asleep && !cq.hw.HasDeferred() && !cq.mail.pending.Load() {
-		if cq.quiet++; cq.quiet > quietTurns && !cq.closed { // a closed CQ has no watchdog
+		if cq.quiet++; cq.quiet > quietTurns && !cq.closed && !cq.pool.fakeTime { // those have no watchdog
 			cq.turn.releaseUnfenced()
 		} else {
 			cq.turn.release()
