@@ -158,12 +158,15 @@ func dialLifeline(ctx context.Context, link hwio.Link, offer []byte) (net.Conn, 
 
 // acceptLifeline turns strangers away until the peer comes or ctx ends.
 func acceptLifeline(ctx context.Context, link hwio.Link, listener net.Listener) (net.Conn, error) {
+	lifeline, err := acceptWaiting(listener) // first, since the wait for a turn is no fault of the peer's
 	ctx, cancel := context.WithTimeout(ctx, lifelineTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	deadline, _ := ctx.Deadline()
-	for {
-		lifeline, err := acceptInTurn(listener)
+	for ; ; lifeline = nil {
+		if lifeline == nil && err == nil {
+			lifeline, err = listener.Accept()
+		}
 		if ctx.Err() != nil && err != nil {
 			return nil, errors.New("the peer did not connect in time")
 		} else if err != nil {
@@ -179,10 +182,10 @@ func acceptLifeline(ctx context.Context, link hwio.Link, listener net.Listener) 
 	}
 }
 
-// acceptInTurn takes a turn only for a caller that has come, as an honest peer has by now.
-func acceptInTurn(listener net.Listener) (net.Conn, error) {
-	if polls(listener.(syscall.Conn), unix.POLLIN) {
-		return threadlimit.Call(listener.Accept)
+// acceptWaiting returns nil unless a caller has come, as an honest peer has by now.
+func acceptWaiting(listener net.Listener) (net.Conn, error) {
+	if !polls(listener.(syscall.Conn), unix.POLLIN) {
+		return nil, nil
 	}
-	return listener.Accept()
+	return threadlimit.Call(listener.Accept)
 }
