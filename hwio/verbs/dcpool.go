@@ -99,7 +99,7 @@ func (in *dcInitiator) enter() {
 func (pool *dcPool) startAside(in *dcInitiator) {
 	p := pool.port
 	p.routines.Go(func() {
-		err := p.builds.run(context.Background(), in.start)
+		err := p.builds.Run(context.Background(), in.start)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if err != nil {

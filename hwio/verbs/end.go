@@ -45,7 +45,7 @@ func (e *end) aside(work func() error, then func(error)) {
 	e.job = cancel
 	p.routines.Go(func() {
 		defer cancel()
-		err := p.builds.run(ctx, work)
+		err := p.builds.Run(ctx, work)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if e.job = nil; e.conn.unusable() == nil {

@@ -158,28 +158,31 @@ func dialLifeline(ctx context.Context, link hwio.Link, offer []byte) (net.Conn, 
 
 // acceptLifeline turns strangers away until the peer comes or ctx ends.
 func acceptLifeline(ctx context.Context, link hwio.Link, listener net.Listener) (net.Conn, error) {
-	lifeline, err := acceptWaiting(listener) // first, since the wait for a turn is no fault of the peer's
+	caller, err := acceptWaiting(listener) // first, since a wait in the limiter is no fault of the peer's
 	ctx, cancel := context.WithTimeout(ctx, lifelineTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	deadline, _ := ctx.Deadline()
-	for ; ; lifeline = nil {
-		if lifeline == nil && err == nil {
-			lifeline, err = listener.Accept()
-		}
-		if ctx.Err() != nil && err != nil {
-			return nil, errors.New("the peer did not connect in time")
-		} else if err != nil {
-			return nil, err
-		}
-		proof := make([]byte, sha256.Size)
-		_ = lifeline.SetReadDeadline(deadline)
-		if _, err := io.ReadFull(lifeline, proof); err == nil && hmac.Equal(proof, derive(link, "proof")) {
-			_ = lifeline.SetReadDeadline(time.Time{})
-			return lifeline, nil
-		}
-		_ = lifeline.Close()
+	if caller == nil && err == nil {
+		caller, err = listener.Accept()
 	}
+	for err == nil && !showsProof(caller, link, deadline) {
+		_ = caller.Close()
+		caller, err = listener.Accept()
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil, errors.New("the peer did not connect in time")
+	}
+	return caller, err
+}
+
+// showsProof reports whether caller shows, by the deadline, that it is the peer of link.
+func showsProof(caller net.Conn, link hwio.Link, deadline time.Time) bool {
+	proof := make([]byte, sha256.Size)
+	_ = caller.SetReadDeadline(deadline)
+	_, err := io.ReadFull(caller, proof)
+	_ = caller.SetReadDeadline(time.Time{})
+	return err == nil && hmac.Equal(proof, derive(link, "proof"))
 }
 
 // acceptWaiting returns nil unless a caller has come, as an honest peer has by now.

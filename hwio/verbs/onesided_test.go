@@ -4,7 +4,6 @@ package verbs
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"runtime"
@@ -222,16 +221,6 @@ func TestCloseDoesNotWaitForABuild(t *testing.T) {
 	assert.ErrorIs(t, b.awaitEnd(), io.EOF)
 	close(proceed)
 	untilLocked(t, a, "the connection is gone", func(c *conn) bool { return c.phase == gone })
-}
-
-func TestDialThatWaitsForItsTurnEndsWithItsContext(t *testing.T) {
-	g := newLimiter()
-	for range limiterWidth {
-		g <- struct{}{}
-	}
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	assert.ErrorIs(t, g.run(ctx, func() error { return nil }), context.Canceled)
 }
 
 func TestManyRebuildsInARow(t *testing.T) {

@@ -23,7 +23,7 @@ type peering struct {
 // resolve makes an address handle. That freezes the peer's MAC address, so it is one
 // connection's alone, and a later one resolves the peer again.
 func (p *port) resolve(ctx context.Context, settled peering) (handle ibv.AH, err error) {
-	err = p.handshakes.run(ctx, func() (err error) {
+	err = p.handshakes.Run(ctx, func() (err error) {
 		handle, err = p.domain.pd.NewAH(settled.path.Route)
 		return err
 	})

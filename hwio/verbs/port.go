@@ -16,6 +16,7 @@ import (
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/ibv"
 	"github.com/tagwire/tagwire/hwio/verbs/internal/wire"
+	"github.com/tagwire/tagwire/internal/threadlimit"
 )
 
 const (
@@ -47,8 +48,9 @@ type port struct {
 	binder    binder
 	epoch     time.Time
 	routines  sync.WaitGroup
-	// Dials that cannot be routed must not hold up the lanes that are open.
-	handshakes, builds limiter
+	// These bound set-up calls, which run without mu. Dials that cannot be routed must not
+	// hold up the lanes that are open.
+	handshakes, builds threadlimit.Limiter
 
 	latest atomic.Pointer[report] // nil once an event has outdated it
 
@@ -103,7 +105,7 @@ func openPort(t transport, s selector, opts hwio.Options) (p *port, err error) {
 	p = &port{
 		transport: t, selector: s, name: fmt.Sprintf("%s:%d", s.device, s.port), logger: opts.Logger, options: opts,
 		epoch: time.Now(), conns: make(map[*conn]struct{}), owners: make(map[owner]completer),
-		handshakes: newLimiter(), builds: newLimiter(),
+		handshakes: threadlimit.New(), builds: threadlimit.New(),
 	}
 	p.emptied.L = &p.mu
 	if p.device, err = ibv.Open(s.device); err != nil {
@@ -144,7 +146,7 @@ func (p *port) query(ctx context.Context) (*portState, error) {
 		return &r.state, r.err
 	}
 	r = new(report)
-	err = p.handshakes.run(ctx, func() error {
+	err = p.handshakes.Run(ctx, func() error {
 		r.at = p.now()
 		r.state, r.err = queryPort(p.device, p.selector, p.options.Fabric)
 		return nil

@@ -124,7 +124,7 @@ func (r *rcPipe) join(ctx context.Context, settled peering) (hwio.Conn, error) {
 	path := settled.path
 	path.Access = ibv.RemoteWrite // for probes, which write no bytes
 	var oneSided *oneSided
-	err := r.conn.port.handshakes.run(ctx, func() (err error) {
+	err := r.conn.port.handshakes.Run(ctx, func() (err error) {
 		if err := r.queue.qp.Connect(path); err != nil {
 			return fmt.Errorf("no route to %v: %w", settled.peer, err)
 		}

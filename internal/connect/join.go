@@ -177,7 +177,7 @@ func (c *Connector) serveJoin(ch *channel, body []byte) error {
 			return err
 		}
 	}
-	if err := checkRoomInTurn(ch.socket, 1); err != nil {
+	if err := checkRoomInCrowd(ch.socket, 1); err != nil {
 		return err
 	}
 	if err := ch.send(kindReady, nil); err != nil {

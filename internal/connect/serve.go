@@ -145,7 +145,7 @@ func (l *Listener) check(peer hwio.Peer) (verdict error) {
 // gatherLanes waits for the lanes after the first. They need handshake slots,
 // so it gives up its own.
 func (o *opening) gatherLanes(place *place) error {
-	if err := checkRoomInTurn(o.ch.socket, o.tcpLanes-1); err != nil {
+	if err := checkRoomInCrowd(o.ch.socket, o.tcpLanes-1); err != nil {
 		return err
 	}
 	g, err := o.c.sessions.gather(o.session, o.tcpLanes)

@@ -31,9 +31,9 @@ func checkRoom(socket net.Conn, n int) error {
 	return nil
 }
 
-// checkRoomInTurn is checkRoom for handshakes that may all come to it at once. The descriptors
-// are then opened without a second turn, in which others could take them.
-func checkRoomInTurn(socket net.Conn, n int) (err error) {
+// checkRoomInCrowd is checkRoom for handshakes that may all come to it at once. The descriptors
+// are then opened outside the limiter, since others could take them during a second wait.
+func checkRoomInCrowd(socket net.Conn, n int) (err error) {
 	threadlimit.Do(func() { err = checkRoom(socket, n) })
 	return err
 }

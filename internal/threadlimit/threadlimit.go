@@ -2,25 +2,44 @@
 //
 // A call that opens a descriptor sleeps while the kernel grows the process's table, for
 // some 20 ms. One that maps memory, or reads a peer's, sleeps for the lock of an address
-// space. The runtime starts a thread for each call that sleeps, and never ends it.
+// space, and one that sets up a queue pair for its device. The runtime starts a thread for each
+// call that sleeps, and never ends it.
 package threadlimit
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 const (
 	// width is how many calls run at once. The kernel would serialise more.
 	width = 2
-	// patience is how long a call keeps its place, so that one that is stuck, as on a
+	// patience is how long a call of [Do] keeps its place, so that one that is stuck, as on a
 	// peer's swapped page, costs a thread and does not stop every handshake.
 	patience = 250 * time.Millisecond
 )
 
-// limiter holds a token for each call that has a place.
-type limiter chan struct{}
+// Limiter holds a token for each call that has a place.
+type Limiter chan struct{}
 
-var process = make(limiter, width)
+// New returns a limiter for calls that must not hold up those of [Do].
+func New() Limiter { return make(Limiter, width) }
 
-// Do makes system calls in their turn. They must not wait for a peer's message, or call Do.
+// Run makes the calls once they have a place, unless ctx ends first.
+func (l Limiter) Run(ctx context.Context, calls func() error) error {
+	select {
+	case l <- struct{}{}:
+		defer func() { <-l }()
+		return calls()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+var process = New()
+
+// Do makes system calls once they have a place in the process's limiter. They must not wait for
+// a peer's message, or call Do.
 func Do(calls func()) { process.do(calls) }
 
 // Call is Do for calls with a result.
@@ -29,7 +48,7 @@ func Call[T any](calls func() (T, error)) (result T, err error) {
 	return result, err
 }
 
-func (l limiter) do(calls func()) {
+func (l Limiter) do(calls func()) {
 	l <- struct{}{}
 	overdue := time.AfterFunc(patience, func() { <-l })
 	defer func() {

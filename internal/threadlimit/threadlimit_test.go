@@ -1,6 +1,7 @@
 package threadlimit
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -10,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestACrowdTakesTurns(t *testing.T) {
+func TestACrowdSharesThePlaces(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const rounds, sleep = 50, patience / 2
-		l, start := make(limiter, width), time.Now()
+		l, start := New(), time.Now()
 		var crowd sync.WaitGroup
 		for range rounds * width {
 			crowd.Go(func() { l.do(func() { time.Sleep(sleep) }) })
@@ -26,7 +27,7 @@ func TestACrowdTakesTurns(t *testing.T) {
 
 func TestStuckCallsLoseTheirPlacesOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := make(limiter, width)
+		l := New()
 		var started atomic.Int32
 		stuck, next := make(chan struct{}), make(chan struct{})
 		for _, until := range []chan struct{}{stuck, next} {
@@ -45,5 +46,19 @@ func TestStuckCallsLoseTheirPlacesOnce(t *testing.T) {
 		synctest.Wait()
 		require.Len(t, l, width, "the late calls freed the places of others")
 		close(next)
+	})
+}
+
+func TestAWaitForAPlaceEndsWithItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, stuck := New(), make(chan struct{})
+		defer close(stuck)
+		for range width {
+			go func() { _ = l.Run(t.Context(), func() error { <-stuck; return nil }) }()
+		}
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		require.ErrorIs(t, l.Run(ctx, func() error { return nil }), context.DeadlineExceeded)
 	})
 }
