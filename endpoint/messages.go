@@ -51,9 +51,8 @@ func (r *receiver) Messages(ctx context.Context, tags proto.Match, opts ...Inbox
 
 var messageFutures actors.Recycler[Message]
 
-// iterator is the match.Sink of Messages. It has room only while the loop waits, and a
-// large message that lands at another time goes back to its place in the queue.
-// The matcher's lock guards it.
+// iterator is the match.Sink of Messages. It has room, and holds large messages, only
+// while the loop waits. The matcher's lock guards it.
 type iterator struct {
 	sub      match.Subscription
 	receiver *receiver // never changes, even on reuse
@@ -82,8 +81,18 @@ func (it *iterator) next(ctx context.Context, cause error, m *Message) (err erro
 			return nil
 		}
 	}
-	*m, err = it.wait(ctx, cause)
+	if *m, err = it.wait(ctx, cause); !it.sub.Settled() {
+		it.giveBack()
+	}
 	return err
+}
+
+// giveBack comes before the loop's body, whose receives would otherwise pass the large
+// messages that the wait began on.
+func (it *iterator) giveBack() {
+	it.receiver.matcher.Lock()
+	defer it.receiver.matcher.Unlock()
+	it.sub.GiveBack()
 }
 
 // wait waits for the next message, unless there is a cause to end with.

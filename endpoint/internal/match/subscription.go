@@ -273,11 +273,17 @@ func (s *Subscription) Cancel(cause error) {
 
 // Stop ends s, unless it is over. The messages that it was fetching go back to the queue.
 func (s *Subscription) Stop(cause error) {
-	if s.over {
-		return
-	}
 	if s.cause == nil {
 		s.cause = cause
+	}
+	s.GiveBack()
+}
+
+// GiveBack returns the messages that s is fetching to the queue, where they go on arriving.
+// Its sink has no room, or it takes no more.
+func (s *Subscription) GiveBack() {
+	if s.over {
+		return
 	}
 	m, fetching := s.op.matcher, s.fetching
 	m.queues.Unpost(&s.op.node)

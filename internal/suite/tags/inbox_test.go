@@ -218,6 +218,37 @@ func TestTheBodyOfAMessagesLoopCanReceiveToo(t *testing.T) {
 	})
 }
 
+// The loop starts on one peer's large message, and then yields another peer's small one.
+func TestAWorkersLoopKeepsNoMessageFromItsBody(t *testing.T) {
+	const size = 3 << 20
+	each(t, func(t *testing.T, s testutil.Setup) {
+		l := newLink(t, s)
+		l.receiver = l.from
+		other, _ := testutil.Connect(t, s.Worker(t), l.worker)
+		sends := []future{l.send(1, size), l.send(2, small)}
+		l.to.CloseSend()
+		_, err := l.Probe(l.ctx, tagwire.Exact(3))
+		require.ErrorIs(t, err, tagwire.ErrPeerClosed)
+		require.NoError(t, other.Send(l.ctx, 3, body(3, small)))
+		_, err = l.worker.Probe(l.ctx, tagwire.Exact(3))
+		require.NoError(t, err)
+
+		for m, err := range l.worker.Messages(l.ctx, tagwire.Any()) {
+			require.NoError(t, err)
+			if m.Tag == 3 {
+				_, err := l.Probe(l.ctx, tagwire.Exact(1))
+				require.NoError(t, err, "the peer's end comes after its messages")
+				l.expect(tagwire.Any(), 1, size)
+			} else { // it was whole at once
+				checkMessage(t, m, 1, size)
+			}
+			l.expect(tagwire.Any(), 2, small)
+			break
+		}
+		l.succeed(sends...)
+	})
+}
+
 func TestAnInboxTakesABoundedAmountAndKeepsItWhenClosed(t *testing.T) {
 	each(t, func(t *testing.T, s testutil.Setup) {
 		for _, c := range []struct{ count, size, most int }{{500, 8, 128}, {8, 1 << 20, 4}} {
