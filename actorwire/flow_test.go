@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"github.com/asynkron/protoactor-go/router"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire/actorwire"
@@ -171,4 +172,55 @@ func TestUndeliveredHasTheMessageAsItWasSent(t *testing.T) {
 	to, from := actor.NewPID("no address", "to"), a.spawn("from", func(actor.Context) {})
 	a.RequestWithCustomSender(to, []byte("hello"), from)
 	require.Equal(t, actor.DeadLetterEvent{PID: to, Message: []byte("hello"), Sender: from}, wait.Receive(t, patience, causes).DeadLetterEvent)
+}
+
+func TestASenderGoesOnThoughAMailboxNeverEmpties(t *testing.T) {
+	const ticks, messages, size = 64, 48, 1 << 20
+	for _, name := range []string{"busy", "router"} {
+		t.Run(name, func(t *testing.T) {
+			a, b := start(t, anyTransport), start(t, anyTransport)
+			receive, done := inOrder(t, messages)
+			busy := b.spawn("busy", func(ctx actor.Context) {
+				switch ctx.Message().(type) {
+				case *actor.Started:
+					for range ticks {
+						ctx.Send(ctx.Self(), "tick")
+					}
+				case string:
+					ctx.Send(ctx.Self(), "tick")
+				}
+				receive(ctx)
+			})
+			defer b.Stop(busy)
+			b.spawnRouter("router", router.NewRandomGroup(b.ActorSystem().NewLocalPID("busy")))
+			a.spawn("flooder", flooder(actor.NewPID(b.Address(), name), messages, size, new(atomic.Int64)))
+			wait.Receive(t, patience, done)
+		})
+	}
+}
+
+func TestABusyRouteeHidesNoSlowOne(t *testing.T) {
+	const messages, size = 32 << 10, 1 << 10
+	a, b := start(t, anyTransport), start(t, anyTransport)
+	var ticks, sent atomic.Int64
+	busy := b.spawn("busy", func(ctx actor.Context) {
+		switch ctx.Message().(type) {
+		case *actor.Started, string:
+			ticks.Add(1)
+			ctx.Send(ctx.Self(), "tick")
+		}
+	})
+	defer b.Stop(busy)
+	receive, done := inOrder(t, messages)
+	receive, release := heldBack(t, receive)
+	b.spawn("slow", receive)
+	local := b.ActorSystem().NewLocalPID
+	pid := b.spawnRouter("router", router.NewBroadcastGroup(local("busy"), local("slow")))
+	a.spawn("flooder", flooder(pid, messages, size, &sent))
+	awaitWaiter(t, a, pid)
+	enough := ticks.Load() + 32*messages
+	require.Eventually(t, func() bool { return ticks.Load() > enough }, patience, time.Millisecond)
+	require.Less(t, sent.Load(), int64(messages*size))
+	release()
+	wait.Receive(t, patience, done)
 }

@@ -2,6 +2,7 @@ package actorwire
 
 import (
 	"reflect"
+	"sync"
 	"unsafe"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -29,6 +30,23 @@ func mailboxOf(process actor.Process) (_ actor.Mailbox, mayBlock bool) {
 		return nil, false
 	}
 	return mailbox, !queue.IsValid() || dropping.IsValid()
+}
+
+// headOf returns the zero ringHead for a mailbox that is not of the default kind.
+func headOf(mailbox actor.Mailbox) ringHead {
+	queue := field(field(reflect.ValueOf(mailbox), "userMailbox"), "userMailbox")
+	lock := field(queue, "lock")
+	if !lock.CanAddr() || lock.Type() != reflect.TypeFor[sync.Mutex]() {
+		return ringHead{}
+	}
+	mu := (*sync.Mutex)(lock.Addr().UnsafePointer())
+	mu.Lock()
+	defer mu.Unlock()
+	ring := field(queue, "content")
+	if index, size := field(ring, "head"), field(ring, "mod"); index.CanInt() && size.CanInt() {
+		return ringHead{int(index.Int()), int(size.Int())}
+	}
+	return ringHead{}
 }
 
 // field returns the zero Value unless v leads to a struct with a field of that name.

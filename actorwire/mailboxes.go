@@ -23,6 +23,7 @@ type target struct {
 	taken  tally   // the last mark that has left it
 	length int     // of the mailbox, at the last look
 	isFull bool
+	cohort cohort // looked at only while it is full
 }
 
 // counter is an actor's mailbox, or a router's routees.
@@ -33,12 +34,27 @@ type tally struct{ count, cost int64 }
 
 func (t *target) backlog() int { return int(t.total.cost - t.taken.cost) }
 
+// mailboxes returns those that its messages may be in.
+func (t *target) mailboxes() []actor.Mailbox {
+	if r, ok := t.mailbox.(*routees); ok {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return r.mailboxes
+	}
+	return []actor.Mailbox{t.mailbox.(actor.Mailbox)}
+}
+
 // look updates the backlog, and reports whether the mailbox has shrunk.
 func (t *target) look() (moving bool) {
 	length := t.mailbox.UserMessageCount()
 	moving, t.length = length < t.length, length
+	left := t.total.count - int64(length)
+	if t.isFull && t.cohort.hasLeft() {
+		left = max(left, t.cohort.count)
+		t.cohort.start(t.total.count, t.mailboxes())
+	}
 	gone := 0
-	for gone < len(t.marks) && t.marks[gone].count <= t.total.count-int64(length) {
+	for gone < len(t.marks) && t.marks[gone].count <= left {
 		t.taken = t.marks[gone]
 		gone++
 	}
