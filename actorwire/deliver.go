@@ -115,7 +115,11 @@ func (in *inbound) deliverSystem(pid *actor.PID, message any) error {
 		if m.Watcher == nil {
 			return errMalformed
 		}
-		n.watches.addIncoming(m.Watcher, pid, in)
+		// One look-up, since the name may change hands meanwhile.
+		process, _ := n.system.ProcessRegistry.GetLocal(pid.Id)
+		n.watches.addIncoming(m.Watcher, pid, process, in)
+		process.SendSystemMessage(n.system.NewLocalPID(pid.Id), m)
+		return nil
 	case *actor.Unwatch:
 		if m.Watcher == nil {
 			return errMalformed
@@ -125,8 +129,8 @@ func (in *inbound) deliverSystem(pid *actor.PID, message any) error {
 		if m.Who == nil {
 			return errMalformed
 		}
-		for _, w := range n.watches.removeOutgoing(pid, m.Who) {
-			n.sendLocal(pid.Id, &actor.Terminated{Who: w.target, Why: m.Why})
+		for _, who := range n.watches.answerOutgoing(pid, m.Who) {
+			n.sendLocal(pid.Id, &actor.Terminated{Who: who, Why: m.Why})
 		}
 		return nil
 	default:

@@ -139,7 +139,7 @@ func TestNonsenseEndsOnlyItsOwnConnection(t *testing.T) {
 		return ep, err
 	}
 	_, err = dial([]byte{version + 1})
-	require.ErrorContains(t, err, "version 1 of actorwire, not 2")
+	require.ErrorContains(t, err, "version 2 of actorwire, not 3")
 
 	ep, err := dial(hello{}.encode())
 	require.NoError(t, err)

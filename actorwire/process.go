@@ -44,8 +44,9 @@ func (p *process) SendSystemMessage(pid *actor.PID, message any) {
 		}
 	case *actor.Terminated:
 		if m.GetWho() != nil {
-			message = &actor.Terminated{Who: n.reachable(m.Who), Why: m.Why}
-			watch = n.watches.removeIncoming(pid, m.Who)
+			who := actor.NewPID(n.reachable(m.Who).Address, m.Who.Id)
+			watch, who.RequestId = n.watches.answerIncoming(pid, m.Who)
+			message = &actor.Terminated{Who: who, Why: m.Why}
 		}
 	}
 	n.send(outgoing{pid, message, watch}, true)
@@ -80,6 +81,10 @@ func (n *Node) send(l outgoing, system bool) {
 	if e, ok := message.(*actor.MessageEnvelope); ok && e != nil {
 		message, r.header, r.sender = e.Message, e.Header, n.replyTo(e.Sender)
 	}
+	watch, isWatch := message.(*actor.Watch)
+	if isWatch {
+		r.request = n.serialFor(watch)
+	}
 	buf := payloads.Get().(*[]byte)
 	defer payloads.Put(buf)
 	if err := n.codec.encode(&r, message, buf); err != nil {
@@ -99,8 +104,8 @@ func (n *Node) send(l outgoing, system bool) {
 		if errors.Is(err, errLinkGone) {
 			continue
 		}
-		if w, ok := message.(*actor.Watch); ok && w.GetWatcher() != nil {
-			n.addressTerminated(w.Watcher, l.to)
+		if isWatch && r.request != unrecorded {
+			n.addressTerminated(watch.Watcher, l.to)
 		}
 		n.undelivered(l, err)
 		return

@@ -21,8 +21,8 @@ func (l *link) send(m outgoing, r *record, urgent bool) error {
 		l.mu.Unlock()
 		return err
 	}
-	if w, ok := m.message.(*actor.Watch); ok && w.GetWatcher() != nil {
-		l.node.watches.addOutgoing(outgoingWatch{w.Watcher, m.to, l})
+	if w, ok := m.message.(*actor.Watch); ok && r.request != unrecorded {
+		l.node.watches.addOutgoing(outgoingWatch{w.Watcher, m.to, l, r.request})
 	}
 	if large || len(l.queues) > 0 && l.queues[r.target] != nil {
 		l.queue(m, r)

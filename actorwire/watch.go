@@ -3,18 +3,29 @@ package actorwire
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 )
 
+// A name may pass to a new actor, and be watched again, before the old one's Terminated has
+// arrived. So a Watch has a serial number, in the place of its target's RequestId. A Terminated
+// has that of the last Watch that it answers, in the RequestId of its Who, or else 0.
+
+// unrecorded is the serial number of a Watch that its watcher's node did not send, and so
+// knows nothing of. All others are odd.
+const unrecorded = 2
+
 // watches is the watches that cross between this node and others.
 type watches struct {
+	serials atomic.Uint32
+
 	mu sync.Mutex
 	// outgoing is the local actors that are owed a Terminated. Whoever removes one sends
 	// it, so each gets only one. The key has no address, since a node may have several.
 	outgoing map[watchIDs][]outgoingWatch
 	// incoming is the remote watchers of local actors, which leave with their inbound.
-	incoming map[incomingWatch]*inbound
+	incoming map[incomingWatch]watched
 }
 
 type watchIDs struct{ watcher, target string }
@@ -22,11 +33,30 @@ type watchIDs struct{ watcher, target string }
 type outgoingWatch struct {
 	watcher, target *actor.PID
 	link            *link
+	serial          uint32 // of the last Watch
 }
 
 type incomingWatch struct {
 	watcherAddress string
 	watchIDs
+}
+
+// watched is the actors of one name that owe one watcher a Terminated.
+type watched struct {
+	in     *inbound
+	actors []watchedActor // oldest first; never empty
+}
+
+type watchedActor struct {
+	process actor.Process
+	serial  uint32 // of the last Watch
+}
+
+func (n *Node) serialFor(w *actor.Watch) uint32 {
+	if w.GetWatcher().GetAddress() != n.address {
+		return unrecorded
+	}
+	return n.watches.serials.Add(2) | 1
 }
 
 // addOutgoing needs the lock of w's link, which must not have ended.
@@ -37,30 +67,47 @@ func (all *watches) addOutgoing(w outgoingWatch) {
 	if all.outgoing == nil {
 		all.outgoing = map[watchIDs][]outgoingWatch{}
 	}
-	if !slices.ContainsFunc(all.outgoing[key], func(old outgoingWatch) bool { return old.link == w.link }) {
-		all.outgoing[key] = append(all.outgoing[key], w)
-	}
+	all.take(nil, key, func(old outgoingWatch) bool { return old.link == w.link })
+	all.outgoing[key] = append(all.outgoing[key], w)
 }
 
-func (all *watches) removeOutgoing(watcher, target *actor.PID) []outgoingWatch {
+func (all *watches) removeOutgoing(watcher, target *actor.PID) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	return all.take(nil, watchIDs{watcher.Id, target.Id}, func(l *link) bool { return l.reaches(target.Address) })
+	all.take(nil, watchIDs{watcher.Id, target.Id}, func(w outgoingWatch) bool { return w.link.reaches(target.Address) })
+}
+
+// answerOutgoing returns the PIDs under which watcher is to hear of who. It keeps a watch
+// that has been made again since.
+func (all *watches) answerOutgoing(watcher, who *actor.PID) (targets []*actor.PID) {
+	if who.RequestId == unrecorded {
+		return []*actor.PID{actor.NewPID(who.Address, who.Id)}
+	}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.take(nil, watchIDs{watcher.Id, who.Id}, func(w outgoingWatch) bool {
+		if who.RequestId == 0 || !w.link.reaches(who.Address) {
+			return false
+		}
+		targets = append(targets, w.target)
+		return int32(who.RequestId-w.serial) >= 0 // they wrap around
+	})
+	return targets
 }
 
 func (all *watches) endOutgoing(ended *link) (taken []outgoingWatch) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for key := range all.outgoing {
-		taken = all.take(taken, key, func(l *link) bool { return l == ended })
+		taken = all.take(taken, key, func(w outgoingWatch) bool { return w.link == ended })
 	}
 	return taken
 }
 
-// take moves the watches on the chosen links to taken.
-func (all *watches) take(taken []outgoingWatch, key watchIDs, chosen func(*link) bool) []outgoingWatch {
+// take moves the chosen watches to taken.
+func (all *watches) take(taken []outgoingWatch, key watchIDs, chosen func(outgoingWatch) bool) []outgoingWatch {
 	left := slices.DeleteFunc(all.outgoing[key], func(w outgoingWatch) bool {
-		if !chosen(w.link) {
+		if !chosen(w) {
 			return false
 		}
 		taken = append(taken, w)
@@ -84,29 +131,43 @@ func (l *link) reaches(address string) bool {
 	}
 }
 
-func (all *watches) addIncoming(watcher, target *actor.PID, in *inbound) {
+func (all *watches) addIncoming(watcher, target *actor.PID, process actor.Process, in *inbound) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.incoming == nil {
-		all.incoming = map[incomingWatch]*inbound{}
+		all.incoming = map[incomingWatch]watched{}
 	}
-	all.incoming[incomingWatch{watcher.Address, watchIDs{watcher.Id, target.Id}}] = in
+	key := incomingWatch{watcher.Address, watchIDs{watcher.Id, target.Id}}
+	others := slices.DeleteFunc(all.incoming[key].actors, func(a watchedActor) bool { return a.process == process })
+	all.incoming[key] = watched{in, append(others, watchedActor{process, target.RequestId})}
 }
 
-func (all *watches) removeIncoming(watcher, target *actor.PID) *inbound {
+func (all *watches) removeIncoming(watcher, target *actor.PID) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.incoming, incomingWatch{watcher.Address, watchIDs{watcher.Id, target.Id}})
+}
+
+// answerIncoming returns the inbound and the serial number of the oldest watch, if there is one.
+func (all *watches) answerIncoming(watcher, target *actor.PID) (_ *inbound, serial uint32) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	key := incomingWatch{watcher.Address, watchIDs{watcher.Id, target.Id}}
-	in := all.incoming[key]
-	delete(all.incoming, key)
-	return in
+	w, ok := all.incoming[key]
+	if !ok {
+		return nil, 0
+	}
+	if delete(all.incoming, key); len(w.actors) > 1 {
+		all.incoming[key] = watched{w.in, w.actors[1:]}
+	}
+	return w.in, w.actors[0].serial
 }
 
 func (all *watches) endIncoming(ended *inbound) (taken []incomingWatch) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for w, in := range all.incoming {
-		if in == ended {
+	for w, of := range all.incoming {
+		if of.in == ended {
 			taken = append(taken, w)
 			delete(all.incoming, w)
 		}

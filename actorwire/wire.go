@@ -6,7 +6,7 @@ import (
 )
 
 // version changes with any change to what nodes send each other.
-const version = 1
+const version = 2
 
 // The tags of a node's endpoints.
 const (
