@@ -49,11 +49,12 @@ type Node struct {
 	watches watches
 	logs    logLimit
 
-	mu       sync.Mutex
-	closing  bool
-	lost     map[string]time.Time // when each address's last link ended
-	pruned   time.Time            // when lost was last rid of old entries
-	inbounds map[*inbound]struct{}
+	mu        sync.Mutex
+	closing   bool
+	lost      map[string]time.Time // when each address's last link ended
+	pruned    time.Time            // when lost was last rid of old entries
+	inbounds  map[*inbound]struct{}
+	activator actor.Process // nil until the first spawn
 
 	shutdown sync.Once
 	result   error // of Shutdown

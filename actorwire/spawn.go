@@ -10,8 +10,8 @@ import (
 	"github.com/tagwire/tagwire"
 )
 
-// spawnedPrefix starts the id of a spawned actor, as it does with package remote.
-const spawnedPrefix = "activator/Remote$"
+// As with package remote, a spawned actor is a child of the activator, under this prefix.
+const activatorID, spawnedPrefix = "activator", "Remote$"
 
 // ErrUnknownKind means that the other node has not registered that kind.
 var ErrUnknownKind = errors.New("unknown kind")
@@ -67,7 +67,7 @@ func (n *Node) call(ctx context.Context, address string, id uint32, data []byte)
 }
 
 // spawnFor is the handler of callSpawn.
-func (n *Node) spawnFor(_ context.Context, req *tagwire.Request) error {
+func (n *Node) spawnFor(ctx context.Context, req *tagwire.Request) error {
 	data, err := req.Data()
 	if err != nil {
 		return err
@@ -84,11 +84,60 @@ func (n *Node) spawnFor(_ context.Context, req *tagwire.Request) error {
 	if name == "" {
 		name = n.system.ProcessRegistry.NextId()
 	}
-	existed := 0
-	if _, err := n.root.SpawnNamed(props.(*actor.Props), spawnedPrefix+name); errors.Is(err, actor.ErrNameExists) {
+	existed, name := 0, spawnedPrefix+name
+	if err := n.activate(ctx, props.(*actor.Props), name); errors.Is(err, actor.ErrNameExists) {
 		existed = 1
 	} else if err != nil {
 		return err
 	}
-	return req.Reply(appendNumber(appendText(nil, spawnedPrefix+name), existed))
+	return req.Reply(appendNumber(appendText(nil, activatorID+"/"+name), existed))
+}
+
+// activation asks the activator for a child.
+type activation struct {
+	props  *actor.Props
+	name   string
+	result chan error // has room
+}
+
+func (n *Node) activate(ctx context.Context, props *actor.Props, name string) error {
+	if err := n.startActivator(); err != nil {
+		return err
+	}
+	result := make(chan error, 1)
+	n.root.Send(n.system.NewLocalPID(activatorID), activation{props, name, result})
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// startActivator does nothing if it is running.
+func (n *Node) startActivator() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if process, _ := n.system.ProcessRegistry.GetLocal(activatorID); process == n.activator {
+		return nil
+	}
+	if _, err := n.root.SpawnNamed(actor.PropsFromFunc(runActivator), activatorID); err != nil {
+		return errors.New("an actor of the program has the name " + activatorID)
+	}
+	n.activator, _ = n.system.ProcessRegistry.GetLocal(activatorID)
+	return nil
+}
+
+func runActivator(ctx actor.Context) {
+	a, ok := ctx.Message().(activation)
+	if !ok {
+		return
+	}
+	defer func() {
+		if p := recover(); p != nil { // a restart would stop the other children
+			a.result <- fmt.Errorf("panic: %v", p)
+		}
+	}()
+	_, err := ctx.SpawnNamed(a.props, a.name)
+	a.result <- err
 }
