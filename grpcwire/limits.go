@@ -21,6 +21,12 @@ const (
 	// maxServedCalls is the server's own bound, which also counts the handlers that have
 	// outlasted their callers. The worker's other handlers send further calls to streams.
 	maxServedCalls = 120
+	// maxHeld bounds, in bytes, what all of a server's running calls count against the worker's
+	// memory budget. Further ones take streams too, since with the handlers' share spent, RPCs
+	// would wait for others to return. It is half of that share in a budget of 256 MiB.
+	maxHeld = 16 << 20
+	// handlerCost is what a call counts there, beside its request.
+	handlerCost = 16 << 10
 
 	// maxBorrowed is the largest request, in bytes, that stays in a buffer of the worker's
 	// while its handler runs. Larger ones would soon spend the worker's memory budget, and

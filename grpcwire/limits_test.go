@@ -98,3 +98,31 @@ func TestAHandlerLimitOfOneOnlyQueuesCalls(t *testing.T) {
 	}
 	require.NoError(t, callers.Wait())
 }
+
+func TestRPCsOfManyClientsThatWaitForEachOtherPassTheMemoryBudget(t *testing.T) {
+	const budget, each = 256 << 20, 100
+	for size, clients := range map[int]int32{1: 24, maxBorrowed - 100: 10} {
+		var entered atomic.Int32
+		all := make(chan struct{})
+		server, addr := serve(t, defaults().Worker(t, tagwire.WithMemoryBudget(budget)), service{unary: func(ctx context.Context) error {
+			if entered.Add(1) == clients*each {
+				close(all)
+			}
+			select {
+			case <-all:
+			case <-ctx.Done():
+			}
+			return ctx.Err()
+		}})
+		ctx, w, p := testutil.Context(t), defaults().Worker(t), payload(size)
+		var callers errgroup.Group
+		for range clients {
+			cc := dial(t, w, addr)
+			for range each {
+				callers.Go(func() error { return byCall(ctx, cc, p) })
+			}
+		}
+		require.NoError(t, callers.Wait(), "requests of %d bytes", size)
+		server.Stop()
+	}
+}

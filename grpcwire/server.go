@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 
@@ -25,6 +26,7 @@ type Server struct {
 	markStopped       func()
 
 	running sync.WaitGroup // loops of Accept, and sessions
+	held    atomic.Int64   // by the calls in serveCall; see maxHeld
 
 	mu        sync.Mutex
 	services  map[string]grpc.ServiceInfo

@@ -13,8 +13,14 @@ import (
 
 // serveCall runs a unary RPC. The worker contains and logs a panic.
 func (s *session) serveCall(ctx context.Context, call *tagwire.Request) error {
+	cost := int64(handlerCost + len(call.Header))
+	if call.Len <= maxBorrowed {
+		cost += int64(call.Len)
+	}
+	calls, held := s.calls.Add(1), s.server.held.Add(cost)
 	defer s.calls.Add(-1)
-	if s.calls.Add(1) > maxServedCalls {
+	defer s.server.held.Add(-cost)
+	if calls > maxServedCalls || held > maxHeld {
 		return reply(call, nil, &outcome{flags: needsStream})
 	}
 	if !s.enter(ctx) {
