@@ -46,6 +46,8 @@ func (t *Set) OnFrame(h hwio.Header, payload []byte) error {
 		}
 	case on:
 		s.fail(t.refusal())
+	default:
+		s.offered = false
 	}
 	return nil
 }

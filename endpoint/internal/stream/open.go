@@ -31,6 +31,7 @@ func (t *Set) openStream() (*Stream, error) {
 	}
 	t.opened++
 	s := t.newStream(wire.OwnStream(t.opened))
+	s.offered = true
 	s.in.window.Grow(wire.MinWindow)
 	s.postWindow(wire.KindOpen, s.in.window.Grant())
 	return s, nil

@@ -127,10 +127,15 @@ func (t *Set) Shutdown(closed, retry error) {
 	})
 }
 
-// PeerClosing acts on the peer's Shutdown. It reads no more, but may still write.
+// PeerClosing acts on the peer's Shutdown. It reads and accepts no more, but may still write.
 func (t *Set) PeerClosing(closed, retry error) {
 	t.noOpens.close(retry)
-	t.each(func(s *Stream) { s.breakWrites(closed) })
+	t.each(func(s *Stream) {
+		if s.offered { // its refusal may come too late, behind the peer's goodbye
+			s.fail(t.refusal())
+		}
+		s.breakWrites(closed)
+	})
 }
 
 // Disconnect acts on the endpoint's end. What has arrived stays readable, and the

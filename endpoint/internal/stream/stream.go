@@ -15,7 +15,9 @@ type Stream struct {
 	set *Set
 	id  wire.StreamID
 
-	pooled int // bytes of window taken from the pools; the endpoint's turn owns this
+	// The endpoint's turn owns these.
+	pooled  int  // bytes of window taken from the pools
+	offered bool // this side opened it, and the peer has not accepted it
 
 	reading, writing sync.Mutex // held for the whole of a Read, and of a Write
 

@@ -141,6 +141,22 @@ func TestBacklogIsBoundedAndOutlivesItsOpener(t *testing.T) {
 	})
 }
 
+func TestClosingAnEndpointRefusesWhatItHadNotAccepted(t *testing.T) {
+	testutil.Each(t, func(t *testing.T, s testutil.Setup) {
+		a, b := s.Pair(t)
+		near, _ := open(t, a, b)
+		waiting, err := a.OpenStream(testutil.Context(t))
+		require.NoError(t, err)
+		require.NoError(t, b.Close())
+
+		require.Empty(t, readAll(t, near))
+		_, err = waiting.Read(make([]byte, 1))
+		require.ErrorIs(t, err, tagwire.ErrRetry)
+		_, err = waiting.Write(make([]byte, 1))
+		require.ErrorIs(t, err, tagwire.ErrRetry)
+	})
+}
+
 func TestClosingTheListenerRefusesOnlyWhatWasNotAccepted(t *testing.T) {
 	testutil.Each(t, func(t *testing.T, s testutil.Setup) {
 		a, b := s.Pair(t)
