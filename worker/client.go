@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -30,11 +31,13 @@ type Client struct {
 
 	mu      sync.Mutex
 	current *endpoint.Endpoint   // the one to hand out, unless it has ended
-	owned   []*endpoint.Endpoint // those that it has yet to close
+	owned   []*endpoint.Endpoint // those that it has not seen to end
 	attempt *clientDial          // nil unless one is pausing or running
 	dialled time.Time            // when the last dial ended
 	failure error                // of the last dial, while that is recent
 	pauses  backoff.Sleeper      // belongs to the dial, while there is one
+
+	ended map[*endpoint.Endpoint]*time.Timer // those that it has, until their timers close them
 }
 
 // clientDial is one attempt, which all callers share. Its result is final once done is closed.
@@ -50,7 +53,7 @@ var errClientClosed = fmt.Errorf("tagwire: client %w", hwio.ErrClosed)
 // It ends with its Close, or with w.
 func (w *Worker) Client(addr string, opts ...DialOption) *Client {
 	once := DialOption{dial: func(o *connect.DialOptions) { o.Wait = false }} // the client does the waiting
-	c := &Client{worker: w, addr: addr, opts: append(slices.Clone(opts), once)}
+	c := &Client{worker: w, addr: addr, opts: append(slices.Clone(opts), once), ended: map[*endpoint.Endpoint]*time.Timer{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.close = sync.OnceValue(c.closeEndpoints)
 	return c
@@ -60,7 +63,8 @@ func (w *Worker) Client(addr string, opts ...DialOption) *Client {
 // up to 250 ms, while the server is absent, busy or silent. A bad address or a rejection
 // is an error at once. If ctx ends first, the error also has the last dial's.
 //
-// The endpoint stays the client's, which closes it when it dials a replacement.
+// The endpoint stays the client's. When it has ended and been replaced, what had arrived can be
+// received for the worker's close time-out. The client then closes it.
 func (c *Client) Endpoint(ctx context.Context) (*endpoint.Endpoint, error) {
 	for {
 		e, d, failure := c.join()
@@ -144,7 +148,7 @@ func (c *Client) await(ctx context.Context, d *clientDial, failure error) error 
 
 func (c *Client) dial(d *clientDial, pause bool) {
 	defer close(d.done)
-	c.closeEnded()
+	c.expireEnded()
 	if pause {
 		c.pause()
 	}
@@ -171,21 +175,25 @@ func (c *Client) pause() {
 	}
 }
 
-// closeEnded frees what the peers of ended endpoints left unreceived.
-func (c *Client) closeEnded() {
+// expireEnded sees that what ended endpoints hold is freed. It must not be at once: the caller
+// that finds one ended is seldom the one whose answer it has.
+func (c *Client) expireEnded() {
 	c.mu.Lock()
-	owned := slices.Clone(c.owned)
-	c.mu.Unlock()
-	owned = slices.DeleteFunc(owned, func(e *endpoint.Endpoint) bool {
+	defer c.mu.Unlock()
+	c.owned = slices.DeleteFunc(c.owned, func(e *endpoint.Endpoint) bool {
 		if e.Err() == nil {
 			return false
 		}
-		_ = e.Close() // its operations have reported how it ended
+		c.ended[e] = time.AfterFunc(c.worker.cfg.CloseTimeout, func() { c.closeEnded(e) })
 		return true
 	})
+}
+
+func (c *Client) closeEnded(e *endpoint.Endpoint) {
+	_ = e.Close() // its operations have reported how it ended
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.owned = owned // nothing but the one dial changes it
+	delete(c.ended, e)
 }
 
 func (c *Client) closeEndpoints() error {
@@ -196,7 +204,14 @@ func (c *Client) closeEndpoints() error {
 	if d != nil {
 		<-d.done
 	}
-	c.closeEnded()
+	c.expireEnded()
+	c.mu.Lock()
+	ended := maps.Clone(c.ended)
+	c.mu.Unlock()
+	for e, timer := range ended {
+		timer.Stop()
+		c.closeEnded(e)
+	}
 	errs := make([]error, len(c.owned)) // no dial can start, so it is final
 	var closing sync.WaitGroup
 	for i, e := range c.owned {

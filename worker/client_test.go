@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,6 +14,7 @@ import (
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/testutil/sockets"
 	"github.com/tagwire/tagwire/internal/testutil/wait"
+	"github.com/tagwire/tagwire/proto"
 )
 
 func endpointOf(t *testing.T, c *Client) *endpoint.Endpoint {
@@ -67,6 +69,48 @@ func TestAClientKeepsARetiredEndpointAndForgetsAnEndedOne(t *testing.T) {
 	require.NoError(t, c.Close())
 	assert.ErrorIs(t, retired.Err(), hwio.ErrClosed)
 	assert.ErrorIs(t, current.Err(), hwio.ErrClosed)
+}
+
+// replacedWithAnswers returns an endpoint of c that has ended with two messages unreceived,
+// and that c has replaced.
+func replacedWithAnswers(t *testing.T, c *Client, ln *Listener) *endpoint.Endpoint {
+	t.Helper()
+	replaced, server := endpointOf(t, c), accept(t, ln)
+	for range 2 {
+		require.NoError(t, server.Send(testContext(t), 1, nil))
+	}
+	require.NoError(t, server.Close())
+	wait.Receive(t, patience, replaced.Done())
+	require.NotSame(t, replaced, endpointOf(t, c))
+	return replaced
+}
+
+func TestARedialLeavesAnswersReceivableUntilTheClientCloses(t *testing.T) {
+	ln, w := listen(t, newWorker(t)), newWorker(t)
+	w.cfg.CloseTimeout = time.Hour
+	c := w.Client(ln.Addr().String())
+	replaced := replacedWithAnswers(t, c, ln)
+	accept(t, ln)
+	_, err := replaced.Recv(testContext(t), proto.Match{}, nil)
+	require.NoError(t, err)
+
+	require.NoError(t, c.Close())
+	_, err = replaced.Recv(testContext(t), proto.Match{}, nil)
+	assert.ErrorIs(t, err, hwio.ErrClosed)
+}
+
+func TestAClientFreesWhatNobodyReceivesFromAReplacedEndpoint(t *testing.T) {
+	ln, w := listen(t, newWorker(t)), newWorker(t)
+	w.cfg.CloseTimeout = 10 * time.Millisecond
+	c := w.Client(ln.Addr().String())
+	replaced := replacedWithAnswers(t, c, ln)
+	wait.Until(t, patience, "the endpoint is closed", func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return len(c.ended) == 0
+	})
+	_, err := replaced.Recv(testContext(t), proto.Match{}, nil)
+	assert.ErrorIs(t, err, hwio.ErrClosed)
 }
 
 func TestClosingAClientOrItsWorkerEndsTheWaitForAServer(t *testing.T) {
