@@ -90,10 +90,10 @@ func (c *Connector) dialJoin(ctx context.Context, s *Session, request join, then
 	route := s.routes[request.lane%len(s.routes)]
 	var errs errorList
 	for socket, err := range c.sockets(ctx, route, request.lane) {
-		if err == nil {
-			if err = s.joinOver(ctx, socket, request, then); err == nil {
-				return nil
-			}
+		if err != nil {
+			err = transientError{err}
+		} else if err = s.joinOver(ctx, socket, request, then); err == nil {
+			return nil
 		}
 		if !errors.Is(err, ErrGone) {
 			errs = append(errs, err)
@@ -101,7 +101,7 @@ func (c *Connector) dialJoin(ctx context.Context, s *Session, request join, then
 	}
 	var err error = errs
 	switch {
-	case ctx.Err() != nil && errors.Is(err, errUnanswered):
+	case ctx.Err() != nil && (errors.Is(err, errUnanswered) || !request.resume && IsTransient(err)):
 		err = withContext(ctx, err)
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)

@@ -205,3 +205,26 @@ func TestViaDealsLanesToFurtherAddresses(t *testing.T) {
 	server.awaitLog(errHungUp.Error())
 	assert.Empty(t, server.accepted)
 }
+
+func TestWaitOutlastsAnAbsentListenerAtAFurtherAddress(t *testing.T) {
+	server, via := newWorker(t), sockets.Address(t)
+	result := newWorker(t).startDial(t.Context(), server.listen(anyPort), DialOptions{Wait: true, Via: []string{via}})
+	server.awaitLog("handshake failed")
+	server.listen(via)
+	require.NoError(t, wait.Receive(t, patience, result))
+	assert.Len(t, server.accept().Conns, 2)
+}
+
+func TestAFurtherAddressThatHangsIsWorthWaitingFor(t *testing.T) {
+	ctx, expire := wait.Deadline(t.Context())
+	client := newWorker(t, func(c *config.Config) {
+		c.Resolve = func(ctx context.Context, _ string) ([]netip.Addr, error) {
+			expire()
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+	})
+	_, err := client.dialLane(ctx, &Session{routes: []address{{host: "server.test", port: 1}}}, join{lane: 1})
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.True(t, IsTransient(err), err)
+}
