@@ -47,7 +47,7 @@ func (ch *channel) secure(cfg *tls.Config) error {
 	} else {
 		ch.tls = tls.Server(under, cfg)
 	}
-	err := ch.tls.Handshake()
+	err := ch.shakeHands()
 	if record, ok := errors.AsType[tls.RecordHeaderError](err); ok && record.Conn != nil {
 		ch.tls = nil // the peer's first bytes were not TLS, so it can be answered in clear
 		if first := string(record.RecordHeader[:]); !strings.HasPrefix(magic, first) {
@@ -66,6 +66,18 @@ func (ch *channel) secure(cfg *tls.Config) error {
 		return fmt.Errorf("the peer uses %s: want TLS 1.3", tls.VersionName(v))
 	}
 	return nil
+}
+
+// shakeHands runs the user's callbacks. A peer that makes one panic, by having no
+// certificate for instance, takes nothing else down.
+func (ch *channel) shakeHands() (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			ch.close() // a denial would start the handshake again
+			err = fmt.Errorf("a function of the TLS settings panicked: %v", r)
+		}
+	}()
+	return ch.tls.HandshakeContext(ch.ctx)
 }
 
 // binding returns bytes unique to this TLS connection, or nil without TLS. A

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"context"
 	"crypto/tls"
 	"testing"
 
@@ -62,6 +63,47 @@ func TestTLSFailuresNameTheirCause(t *testing.T) {
 	w := newWorker(t, withTLS(anonymous))
 	_, err := w.Listen(anyPort, ListenOptions{}, w.take)
 	assert.ErrorContains(t, err, "a listener needs Certificates")
+}
+
+func TestTLSCallbacksAreToldWhenTheHandshakeIsGivenUp(t *testing.T) {
+	good, asked := mutualTLS(t), make(chan struct{}, 1)
+	fetch := func(ctx context.Context) (*tls.Certificate, error) {
+		asked <- struct{}{}
+		select {
+		case <-ctx.Done():
+		case <-t.Context().Done(): // the test has failed
+		}
+		return nil, context.Canceled
+	}
+	slow := good.Clone()
+	slow.Certificates = nil
+	slow.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) { return fetch(hello.Context()) }
+	slow.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) { return fetch(request.Context()) }
+
+	ctx, cancel := context.WithCancel(t.Context())
+	result := newWorker(t, withTLS(slow)).startDial(ctx, newWorker(t, withTLS(good)).listen(anyPort), DialOptions{})
+	wait.Receive(t, patience, asked)
+	cancel()
+	assert.ErrorIs(t, wait.Receive(t, patience, result), context.Canceled)
+
+	server := newWorker(t, withTLS(slow))
+	result = newWorker(t, withTLS(good)).startDial(t.Context(), server.listen(anyPort), DialOptions{})
+	wait.Receive(t, patience, asked)
+	assert.NoError(t, wait.Receive(t, patience, wait.Blocked(t, patience, server.Close)))
+	assert.Error(t, wait.Receive(t, patience, result))
+}
+
+func TestAPanicInATLSCallbackEndsOnlyItsHandshake(t *testing.T) {
+	good := mutualTLS(t)
+	careless, anonymous := good.Clone(), good.Clone()
+	careless.ClientAuth, anonymous.Certificates = tls.VerifyClientCertIfGiven, nil
+	careless.VerifyConnection = func(state tls.ConnectionState) error { return state.PeerCertificates[0].VerifyHostname("localhost") }
+	server := newWorker(t, withTLS(careless))
+	addr := server.listen(anyPort)
+
+	assert.NotContains(t, newWorker(t, withTLS(anonymous)).failDial(addr).Error(), "index out of range")
+	server.awaitLog("index out of range")
+	newWorker(t, withTLS(good)).dial(addr)
 }
 
 func TestOlderTLSIsRefused(t *testing.T) {
