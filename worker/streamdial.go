@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/tagwire/tagwire/endpoint"
 )
@@ -22,7 +23,8 @@ func (w *Worker) DialStream(ctx context.Context, addr string) (net.Conn, error) 
 		d, mine := w.dialled.join(addr)
 		if mine {
 			d.endpoint, d.err = w.Dial(ctx, addr)
-			if d.abandoned = ctx.Err() != nil; d.err != nil {
+			deadline, timed := ctx.Deadline() // a dial can notice it before ctx does
+			if d.abandoned = ctx.Err() != nil || timed && !time.Now().Before(deadline); d.err != nil {
 				w.dialled.drop(addr, d)
 			} else {
 				w.shared.DeclareStreamsOnly(d.endpoint)

@@ -2,11 +2,14 @@ package worker
 
 import (
 	"context"
+	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tagwire/tagwire/internal/testutil/sockets"
 	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
@@ -42,4 +45,32 @@ func TestAWaiterTakesOverADialOnlyIfItWasAbandoned(t *testing.T) {
 			assert.ErrorIs(t, err, d.err)
 		}
 	}
+}
+
+// overdue is a context whose deadline has passed, and whose timer has yet to fire.
+// It tells its deadline only once told is closed.
+type overdue struct {
+	context.Context
+	told <-chan struct{}
+}
+
+func (c overdue) Deadline() (time.Time, bool) {
+	<-c.told
+	return time.Unix(1, 0), true
+}
+
+func TestAWaiterDoesNotInheritAnotherCallersDeadline(t *testing.T) {
+	w, addr, told := newWorker(t), sockets.Address(t), make(chan struct{})
+	dial := func(ctx context.Context) <-chan error {
+		return wait.Blocked(t, patience, func() error {
+			_, err := w.DialStream(ctx, addr)
+			return err
+		})
+	}
+	hasty, patient := dial(overdue{t.Context(), told}), dial(t.Context())
+	close(told)
+	assert.ErrorIs(t, wait.Receive(t, patience, hasty), context.DeadlineExceeded)
+	err := wait.Receive(t, patience, patient)
+	assert.ErrorIs(t, err, os.ErrNotExist)
+	assert.NotErrorIs(t, err, context.DeadlineExceeded)
 }
