@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/rand"
 	"flag"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -81,10 +83,12 @@ type job struct {
 	runOptions
 	mark           string // a variable of the ranks' environment, which no other job has
 	stdout, stderr io.Writer
-	output         sync.Mutex // held for each write to either
+	output         sync.Mutex  // held for each write to either
+	lost           atomic.Bool // some output could not be written
+	told           atomic.Bool // to end, after a failure
 
 	running map[int]*rankProcess
-	ended   chan *rankProcess
+	ended   chan *rankProcess // has room for all
 }
 
 // runJob takes its signals itself, since they are the ranks' to act on.
@@ -94,16 +98,21 @@ func runJob(args []string, stdout, stderr io.Writer) error {
 		return err
 	}
 	signals := make(chan os.Signal, len(forwarded))
-	signal.Notify(signals, forwarded...)
+	for _, sig := range forwarded {
+		if sig != syscall.SIGHUP || !signal.Ignored(sig) { // the ranks then ignore it too, as nohup means
+			signal.Notify(signals, sig)
+		}
+	}
 	defer signal.Stop(signals)
 
 	// The ranks are killed if the thread that started them ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	j := &job{runOptions: o, stdout: stdout, stderr: stderr, running: map[int]*rankProcess{}, ended: make(chan *rankProcess)}
+	j := &job{runOptions: o, stdout: stdout, stderr: stderr, running: map[int]*rankProcess{}, ended: make(chan *rankProcess, o.ranks)}
 	j.mark = "GROUP_JOB=" + rand.Text()
 	defer killMarked(j.mark)
 	if err := j.start(); err != nil {
+		j.told.Store(true)
 		for j.signalAll(syscall.SIGKILL); len(j.running) > 0; {
 			delete(j.running, (<-j.ended).rank)
 		}
@@ -111,6 +120,9 @@ func runJob(args []string, stdout, stderr io.Writer) error {
 	}
 	if status := j.supervise(signals); status != 0 {
 		return status
+	}
+	if j.lost.Load() {
+		return exitStatus(exitFailed)
 	}
 	return nil
 }
@@ -147,32 +159,39 @@ func freePort() (_ string, err error) {
 	return "", fmt.Errorf("no free port for rank 0: %w", err)
 }
 
-// supervise waits for the ranks to end, and returns the job's status.
+// supervise waits for the ranks to end, and returns the job's status. It writes nothing,
+// so that signals still work when nobody reads the output.
 func (j *job) supervise(signals <-chan os.Signal) exitStatus {
 	var (
-		terminate, kill <-chan time.Time
-		failures        []*rankProcess // before the ranks were told to end
-		told            bool
-		succeeded       bool
+		terminate, kill, abandon <-chan time.Time
+		endedBy                  syscall.Signal
+		failures                 []*rankProcess // before the ranks were told to end
+		succeeded                bool
 	)
 	for len(j.running) > 0 {
 		select {
 		case sig := <-signals:
 			j.signalAll(sig)
-			if (sig == os.Interrupt || sig == syscall.SIGTERM) && kill == nil {
+			if sig != os.Interrupt && sig != syscall.SIGTERM || abandon != nil {
+				continue
+			}
+			endedBy, _ = sig.(syscall.Signal)
+			if abandon = time.After(j.grace + 2*lastWait); kill == nil {
 				j.keepGoing, kill = false, time.After(j.grace)
 			}
+		case <-abandon:
+			return cmp.Or(firstFailure(failures, false), exitStatus(128+int(endedBy)))
 		case <-terminate:
+			j.told.Store(true)
 			j.signalAll(syscall.SIGTERM)
-			told, kill = true, time.After(j.grace)
+			kill = time.After(j.grace)
 		case <-kill:
 			j.signalAll(syscall.SIGKILL)
 		case p := <-j.ended:
 			delete(j.running, p.rank)
-			if succeeded = succeeded || p.status == 0; p.status == 0 || told {
+			if succeeded = succeeded || p.status == 0; !p.failed {
 				continue
 			}
-			j.say("rank %d failed: %v", p.rank, p.cause)
 			failures = append(failures, p)
 			if !j.keepGoing && terminate == nil && kill == nil {
 				terminate = time.After(settleTime)

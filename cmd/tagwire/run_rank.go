@@ -34,6 +34,7 @@ type rankProcess struct {
 	cause   error
 	status  exitStatus
 	killed  bool // by a signal
+	failed  bool // before it was told to end
 	endedAt time.Time
 }
 
@@ -71,6 +72,9 @@ func (j *job) startRank(rank int, env []string) (*rankProcess, error) {
 		stderr.end()
 		stdout.copying.Wait()
 		stderr.copying.Wait()
+		if p.failed = p.status != 0 && !j.told.Load(); p.failed {
+			j.say("rank %d failed: %v", rank, p.cause)
+		}
 		j.ended <- p
 	}()
 	return p, nil
@@ -111,6 +115,10 @@ func (j *job) markedPipe(rank int, w io.Writer) (p *pipe, err error) {
 				_, broken := fmt.Fprintf(w, "[%d] %s\n", rank, bytes.TrimSuffix(line, []byte("\n")))
 				j.output.Unlock()
 				if broken != nil {
+					// A reader that has gone, as head does, wants no more.
+					if !errors.Is(broken, syscall.EPIPE) && !j.lost.Swap(true) {
+						j.say("output was lost: %v", broken)
+					}
 					return // and the rank's own writes fail
 				}
 			}

@@ -6,8 +6,10 @@ import (
 	"bufio"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -79,4 +81,37 @@ func TestRunNamesAMissingProgram(t *testing.T) {
 	status, _, stderr := command(t.Context(), "run", "-n", "2", "./no-such-program")
 	require.Equal(t, exitFailed, status)
 	require.Contains(t, stderr, "no-such-program")
+}
+
+func TestRunUnderNohupSurvivesAHangup(t *testing.T) {
+	signal.Ignore(syscall.SIGHUP)
+	defer signal.Reset(syscall.SIGHUP)
+	status, _, stderr := script(t, `kill -HUP $PPID $$`)
+	require.Zero(t, status, stderr)
+}
+
+type failingWriter func() error
+
+func (f failingWriter) Write([]byte) (int, error) { return 0, f() }
+
+func TestRunFailsIfOutputIsLost(t *testing.T) {
+	var stderr strings.Builder
+	full := failingWriter(func() error { return syscall.ENOSPC })
+	require.Equal(t, exitFailed, run(t.Context(), []string{"run", "-n", "2", "echo", "result"}, full, &stderr))
+	require.Equal(t, "tagwire run: output was lost: "+syscall.ENOSPC.Error()+"\n", stderr.String())
+
+	unwanted := failingWriter(func() error { return syscall.EPIPE })
+	require.Zero(t, run(t.Context(), []string{"run", "-n", "2", "echo", "result"}, unwanted, io.Discard))
+}
+
+func TestRunEndsOnASignalThoughNobodyReadsItsOutput(t *testing.T) {
+	for _, text := range []string{`echo unread; exec sleep 600`, `exit 7`} {
+		stuck := failingWriter(sync.OnceValue(func() error { // a later write would signal the next test
+			err := syscall.Kill(os.Getpid(), syscall.SIGTERM)
+			<-t.Context().Done()
+			return err
+		}))
+		status := run(t.Context(), []string{"run", "-n", "1", "--grace", "10ms", "sh", "-c", text}, stuck, stuck)
+		require.Equal(t, 128+int(syscall.SIGTERM), status, text)
+	}
 }
