@@ -303,3 +303,13 @@ func TestLengthsPast2GiB(t *testing.T) {
 		return err
 	})
 }
+
+func TestARankThatJoinsNoGroupMayCloseIt(t *testing.T) {
+	succeed(t, newJob(t, 2), func(ctx context.Context, i int, r rank) error {
+		part, err := r.Split(ctx, -i, 0)
+		if err != nil {
+			return err
+		}
+		return part.Close()
+	})
+}

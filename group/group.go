@@ -87,7 +87,11 @@ func (g *Group) Size() int { return len(g.members) }
 // has died, as far as the other ranks can tell.
 //
 // A nil result means that the group had failed, or that its ranks have all that was sent.
+// Closing a nil group, as Split may return, does nothing.
 func (g *Group) Close() error {
+	if g == nil {
+		return nil
+	}
 	n := g.node
 	n.mu.Lock()
 	if g.closed {
