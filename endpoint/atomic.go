@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"context"
+	"fmt"
 	"math/bits"
 
 	"github.com/tagwire/tagwire/actors"
@@ -35,6 +36,12 @@ func (e *Endpoint) Atomic32(key memh.Key, offset int) Atomic[uint32] {
 func (e *Endpoint) Atomic64(key memh.Key, offset int) Atomic[uint64] {
 	return Atomic[uint64]{e, key, offset}
 }
+
+// String describes the word without its key's secret.
+func (a Atomic[T]) String() string { return fmt.Sprintf("atomic(offset %d of %v)", a.offset, a.key) }
+
+// GoString keeps the secret out of %#v.
+func (a Atomic[T]) GoString() string { return a.String() }
 
 // Load reads the word. Unlike the other operations, it needs only ReadOnly access.
 func (a Atomic[T]) Load(ctx context.Context) (T, error) { return a.do(ctx, wire.VerbLoad, 0, 0) }

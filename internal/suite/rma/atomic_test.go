@@ -2,6 +2,7 @@ package rma
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -102,5 +103,13 @@ func TestAtomicAcrossPeersAndTransports(t *testing.T) {
 	slices.Sort(olds)
 	for i, old := range olds {
 		require.Equal(t, uint64(i), old, "each addition sees a value of its own")
+	}
+}
+
+func TestAPrintedAtomicHidesItsKey(t *testing.T) {
+	l := connect(t, testutil.Setup{Transport: testutil.Transports()[0]}, register)
+	word := l.ep.Atomic32(l.region(16, tagwire.ReadWrite).Key(), 4)
+	for _, verb := range []string{"%v", "%+v", "%#v", "%s"} {
+		assert.Equal(t, "atomic(offset 4 of key(16 bytes, read-write))", fmt.Sprintf(verb, word))
 	}
 }
