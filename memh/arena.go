@@ -39,11 +39,14 @@ type plot struct {
 	arena      *arena
 	start, end int // offsets
 	closing    atomic.Bool
+	owner      atomic.Pointer[scope] // nil until its table has it
 }
 
 var (
 	// processArena is nil if the system has no addresses to spare.
 	processArena = sync.OnceValue(func() *arena { return newArena(arenaBytes) })
+	// settled is the process's arena, once a plot of it has an owner.
+	settled atomic.Pointer[arena]
 	// haunted is the process's arena, once a slice of it may be stale.
 	haunted atomic.Pointer[arena]
 )
@@ -103,13 +106,25 @@ func firstEndingAfter(plots []*plot, offset int) int {
 
 // stale reports whether buf starts in the arena, but not in an open plot.
 func (a *arena) stale(buf []byte) bool {
-	offset := spanOf(buf).start - a.bounds.start
-	if offset >= uintptr(len(a.pages)) || len(buf) == 0 {
+	if !a.has(buf) {
 		return false
 	}
-	plots := *a.plots.Load()
-	i := firstEndingAfter(plots, int(offset))
-	return i == len(plots) || plots[i].start > int(offset) || plots[i].closing.Load()
+	p := a.plotOf(buf)
+	return p == nil || p.closing.Load()
+}
+
+// has reports whether buf starts in the arena.
+func (a *arena) has(buf []byte) bool {
+	return spanOf(buf).start-a.bounds.start < uintptr(len(a.pages)) && len(buf) > 0
+}
+
+// plotOf returns the plot in which buf starts, or nil. The arena has buf.
+func (a *arena) plotOf(buf []byte) *plot {
+	offset, plots := int(spanOf(buf).start-a.bounds.start), *a.plots.Load()
+	if i := firstEndingAfter(plots, offset); i < len(plots) && plots[i].start <= offset {
+		return plots[i]
+	}
+	return nil
 }
 
 func (p *plot) bytes() []byte { return p.arena.pages[p.start:p.end:p.end] }

@@ -29,13 +29,9 @@ func (t *Table) Hold(buf []byte) (h BufferRef) {
 // written stalls the processor for longer than making it takes.
 func (t *Table) HoldInto(h *BufferRef, buf []byte) {
 	h.Bytes, h.Kind, h.Flags = buf, hwio.Host, hwio.Registrable
-	if root := t.byAddress.Load(); root != nil {
-		if s := root.find(spanOf(buf), (*scope).holdSlice); s != nil {
-			h.Memory, h.block, h.refCount = s.describe(buf), s.block, &s.holds
-			return
-		}
-	}
-	if Closed(buf) {
+	if s := t.find(buf, (*scope).holdSlice); s != nil {
+		h.Memory, h.block, h.refCount = s.describe(buf), s.block, &s.holds
+	} else if Closed(buf) {
 		h.Kind, h.Flags, h.block = closedKind, 0, closedBlock
 	}
 }

@@ -10,11 +10,13 @@ type BufferRefSet struct {
 	table *Table
 	more  map[*scope]struct{} // held, beside first
 
-	closed bool // a slice beside first is of a closed region
+	closed bool // a slice is of a region whose Close had begun
 }
 
 // NewBufferRefSet returns a set that has taken over h.
-func NewBufferRefSet(h BufferRef) BufferRefSet { return BufferRefSet{first: h} }
+func NewBufferRefSet(h BufferRef) BufferRefSet {
+	return BufferRefSet{first: h, closed: Closed(h.Bytes)}
+}
 
 // Add holds buf, as Table.Hold would. All of a set's slices are of one table.
 func (s *BufferRefSet) Add(t *Table, buf []byte) {
@@ -23,10 +25,11 @@ func (s *BufferRefSet) Add(t *Table, buf []byte) {
 		s.first = t.Hold(buf)
 	case !s.first.block.contains(buf):
 		s.table = t
-		if t.byAddress.Load().find(spanOf(buf), s.hold) == nil && Closed(buf) {
-			s.closed = true
-		}
+		t.find(buf, s.hold)
+	default:
+		return
 	}
+	s.closed = s.closed || Closed(buf)
 }
 
 func (s *BufferRefSet) hold(region *scope) bool {
@@ -54,7 +57,7 @@ func (s *BufferRefSet) View(buf []byte) (h BufferRef) {
 	if b := s.first.block; b != nil && b.contains(buf) {
 		h.block = b
 	} else if s.more != nil {
-		if region := s.table.byAddress.Load().find(spanOf(buf), s.has); region != nil {
+		if region := s.table.find(buf, s.has); region != nil {
 			h.block = region.block
 		}
 	}

@@ -47,5 +47,6 @@ func (closedMemory) CopyFromHost(_, _ []byte) error { return ErrRegionClosed }
 // Closed reports whether h is of a slice of a closed region, and so holds nothing.
 func (h *BufferRef) Closed() bool { return h.block == closedBlock }
 
-// Closed reports whether any slice in the set is of a closed region.
+// Closed reports whether any slice in the set is of a closed region. One whose Close had
+// only begun counts too, or operations that overlap could keep that waiting for ever.
 func (s *BufferRefSet) Closed() bool { return s.closed || s.first.Closed() }

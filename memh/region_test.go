@@ -188,6 +188,25 @@ func TestSliceOfAClosingRegionStaysMapped(t *testing.T) {
 	})
 }
 
+func TestCloseWaitsForAnotherTablesHolds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		owner, user := newTable(t), newTable(t)
+		regions := []*Region{alloc(t, owner, 8, hwio.Local), alloc(t, owner, 8, hwio.Local)}
+		var holds BufferRefSet
+		closed := make(chan error, len(regions))
+		for _, r := range regions {
+			holds.Add(user, r.Bytes()[4:])
+			go func() { closed <- r.Close() }()
+		}
+		synctest.Wait()
+		assert.Empty(t, closed)
+		holds.Release()
+		for range regions {
+			assert.NoError(t, <-closed)
+		}
+	})
+}
+
 func TestPartOfAnAllocationEndsWithIt(t *testing.T) {
 	table := newTable(t)
 	outer := alloc(t, table, 100, hwio.Local)

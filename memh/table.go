@@ -66,7 +66,29 @@ func (t *Table) alloc(n int, access hwio.Access) (*scope, error) {
 	if err != nil {
 		return nil, errors.Join(err, b.free())
 	}
+	if p := b.plot; p != nil {
+		p.owner.Store(s)
+		settled.Store(p.arena)
+	}
 	return s, nil
+}
+
+// find returns a scope that owns a block, contains buf and satisfies accept, or nil. It
+// may be another table's allocation, whose Close would unmap buf just the same.
+func (t *Table) find(buf []byte, accept func(*scope) bool) *scope {
+	if root := t.byAddress.Load(); root != nil {
+		if s := root.find(spanOf(buf), accept); s != nil {
+			return s
+		}
+	}
+	if a := settled.Load(); a != nil && a.has(buf) {
+		if p := a.plotOf(buf); p != nil {
+			if s := p.owner.Load(); s != nil && s.block.contains(buf) && accept(s) {
+				return s
+			}
+		}
+	}
+	return nil
 }
 
 // Register makes a region of buf, which must stay allocated until the region is

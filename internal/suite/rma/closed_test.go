@@ -2,6 +2,7 @@ package rma
 
 import (
 	"context"
+	"runtime"
 	"testing"
 	"time"
 
@@ -75,6 +76,57 @@ func TestASliceOfAClosedRegionFailsEveryOperation(t *testing.T) {
 		testutil.SameBytes(t, make([]byte, 1<<20), next.Bytes())
 		require.NoError(t, second(claim.Recv(ctx, next.Bytes())), "the claim stands")
 		require.NoError(t, second(ep.Recv(ctx, tagwire.Any(), next.Bytes())), "no message was consumed")
+	})
+}
+
+// startClosing returns once the Close of r has begun.
+func startClosing(r *tagwire.Region) <-chan error {
+	closed := make(chan error, 1)
+	go func() { closed <- r.Close() }()
+	for g, err := r.Grant(0, 0, tagwire.Local); err == nil; g, err = r.Grant(0, 0, tagwire.Local) {
+		g.Revoke()
+		runtime.Gosched()
+	}
+	return closed
+}
+
+// Otherwise transfers that overlap would keep Close waiting for ever.
+func TestAClosingRegionStartsNoMoreTransfers(t *testing.T) {
+	each(t, func(t *testing.T, l *link) {
+		ctx, ep, key := l.ctx, l.ep, l.region(1<<20, tagwire.ReadWrite).Key()
+		r, err := l.initiator.Alloc(1<<20, tagwire.Local)
+		require.NoError(t, err)
+		other, err := l.initiator.Alloc(8, tagwire.Local)
+		require.NoError(t, err)
+		whole := r.Bytes()
+		require.NoError(t, ep.Put(ctx, key, 0, whole))
+		posted := ep.RecvAsync(ctx, tagwire.Any(), whole)
+		closed := startClosing(r)
+
+		for _, late := range [][]byte{whole[:8], whole} {
+			spans := []tagwire.Span{{Key: key, Data: other.Bytes()}, {Key: key, Data: late}}
+			require.ErrorIs(t, ep.Put(ctx, key, 0, late), tagwire.ErrClosed)
+			require.ErrorIs(t, ep.Get(ctx, key, 0, late), tagwire.ErrClosed)
+			require.ErrorIs(t, ep.PutBatch(ctx, spans), tagwire.ErrClosed)
+			require.ErrorIs(t, ep.GetBatch(ctx, spans[1:]), tagwire.ErrClosed)
+		}
+		require.NoError(t, l.back.Send(ctx, 1, []byte("last")))
+		require.NoError(t, tagwire.WaitAll(posted))
+		require.NoError(t, <-closed)
+	})
+}
+
+func TestAWorkerUsesASliceOfAnotherWorkersRegion(t *testing.T) {
+	each(t, func(t *testing.T, l *link) {
+		r, err := l.target.Alloc(large(), tagwire.Local)
+		require.NoError(t, err)
+		data, got := l.fill(r, 1), make([]byte, r.Len())
+		sent := l.ep.SendAsync(l.ctx, 1, r.Bytes())
+		closed := startClosing(r)
+		require.NoError(t, second(l.back.Recv(l.ctx, tagwire.Any(), got)))
+		require.NoError(t, tagwire.WaitAll(sent))
+		require.NoError(t, <-closed)
+		testutil.SameBytes(t, data, got)
 	})
 }
 
