@@ -46,6 +46,10 @@ func (m *Manager) mayReachPeer(s laneState) bool {
 		return true
 	case errors.Is(s.redial.err, connect.ErrNoListener):
 		return !m.closing.acknowledged && m.ref.Now()-s.redial.refusedSince < refusalGrace
+	case s.redial.err != nil && m.closing.acknowledged: // a dead link would never say
+		return !m.any(laneState.foundGone)
 	}
-	return !errors.Is(s.redial.err, connect.ErrGone)
+	return !s.foundGone()
 }
+
+func (s laneState) foundGone() bool { return errors.Is(s.redial.err, connect.ErrGone) }

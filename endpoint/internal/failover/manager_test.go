@@ -74,6 +74,17 @@ func TestTheDiallerIsTheLastToEnd(t *testing.T) {
 	}
 }
 
+func TestADeadLinkDoesNotHoldUpAnAcknowledgedGoodbye(t *testing.T) {
+	m := dialler(down(errCut), down(connect.ErrGone))
+	assert.False(t, m.MayEnd(), "another worker may have said so, and the peer may lack frames")
+	m.closing.acknowledged = true
+	assert.True(t, m.MayEnd())
+	for _, other := range []laneState{{up: true}, down(nil)} {
+		m.lanes[0] = other
+		assert.False(t, m.MayEnd(), "the peer may yet be reached")
+	}
+}
+
 func TestAnExpiryCountsOnceAndOnlyForItsOwnStart(t *testing.T) {
 	running := timer{cancel: func() bool { return false }, starts: 2}
 	assert.False(t, expiry{timer: &running, start: 1}.take())
