@@ -43,11 +43,13 @@ func (op *sendOp) address(handler uint32, timeout time.Duration, header []byte) 
 		op.cause = op.ep.wrap(fmt.Errorf("%w: a header of %d bytes; the limit is %d", hwio.ErrTooLarge, len(header), wire.MaxHeader))
 		return
 	}
-	if memh.Closed(header) {
-		op.cause = op.ep.wrap(memh.ErrRegionClosed)
+	var hold memh.HostRef
+	if !op.ep.memory.HoldHost(&hold, header) {
+		op.cause = op.ep.wrap(op.ep.memory.NotHostError(header))
 		return
 	}
 	op.meta = wire.Request{Handler: handler, Timeout: timeout, Header: header}.Append(op.shortMeta[:0])
+	hold.Release()
 }
 
 // mustAsk reports whether op has to wait for a KindKnown.

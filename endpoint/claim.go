@@ -80,7 +80,9 @@ func (c *Claim) RecvScatterAsync(ctx context.Context, bufs ...[]byte) actors.Fut
 		return c.RecvAsync(ctx, bufs[0])
 	}
 	e := c.endpoint()
-	if _, err := checkPieces(e.memory, bufs, "scattered receive"); err != nil {
+	var holds memh.BufferRefSet
+	defer holds.Release()
+	if _, err := holdPieces(&holds, e.memory, bufs, "scattered receive"); err != nil {
 		return failed[Info](e.wrap(err))
 	}
 	var target lane.Source

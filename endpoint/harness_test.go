@@ -103,6 +103,9 @@ type ring struct {
 	looks   int    // at the head of input
 	granted uint64 // credit for tagged messages
 	answers int    // messages that it sends for each that it gets
+
+	stalls   func() // if set, the next Post calls it and stops within its first frame
+	midFrame bool
 }
 
 // connect adds a peer, which has yet to be accepted.
@@ -159,6 +162,11 @@ func (c *ringConn) Attach(bell *hwio.Bell) error {
 }
 
 func (c *ringConn) Post(frames []hwio.Frame) (int, error) {
+	if stalls := c.stalls; stalls != nil {
+		c.stalls, c.midFrame = nil, true
+		stalls()
+		return 0, nil
+	}
 	for _, f := range frames {
 		if f.Header.Kind == wire.KindCredit && wire.Space(f.Header.Code) == wire.Tags {
 			c.granted = f.Header.A
@@ -194,5 +202,5 @@ func (c *ringConn) SkipInline(int) {
 func (*ringConn) PostInline(uint8, uint16, uint64, []byte) bool { return false }
 func (c *ringConn) Drained() bool                               { return len(c.input) == 0 }
 func (c *ringConn) Arm(hwio.Interest) bool                      { return len(c.input) == 0 }
-func (*ringConn) Abandon()                                      {}
+func (c *ringConn) Abandon()                                    { c.midFrame = false }
 func (*ringConn) Close() error                                  { return nil }

@@ -38,8 +38,9 @@ func (r *receiver) Recv(ctx context.Context, tags proto.Match, buf []byte) (Info
 	if err := r.check(ctx, tags); err != nil {
 		return Info{}, err
 	}
-	if r.matcher.memory.IsHost(buf) {
-		if info, _ := r.scope.TakeNow(tags, buf, match.ToCaller, true); info.From != nil {
+	if hold := (memh.HostRef{}); r.matcher.memory.HoldHost(&hold, buf) {
+		info, _ := r.scope.TakeNow(tags, buf, match.ToCaller, true)
+		if hold.Release(); info.From != nil {
 			return Info{info.Tag, info.Len, endpointOf(info.From)}, nil
 		}
 	}
@@ -51,8 +52,9 @@ func (r *receiver) RecvAsync(ctx context.Context, tags proto.Match, buf []byte) 
 	if err := r.check(ctx, tags); err != nil {
 		return failed[Info](err)
 	}
-	if m := r.matcher; !m.PostsAhead.Load() && m.memory.IsHost(buf) {
-		if info, _ := r.scope.TakeNow(tags, buf, match.ToCaller, false); info.From != nil {
+	if m, hold := r.matcher, (memh.HostRef{}); !m.PostsAhead.Load() && m.memory.HoldHost(&hold, buf) {
+		info, _ := r.scope.TakeNow(tags, buf, match.ToCaller, false)
+		if hold.Release(); info.From != nil {
 			return actors.Succeeded(Info{info.Tag, info.Len, endpointOf(info.From)})
 		}
 	}
@@ -75,7 +77,9 @@ func (r *receiver) RecvScatterAsync(ctx context.Context, tags proto.Match, bufs 
 	if err := r.check(ctx, tags); err != nil {
 		return failed[Info](err)
 	}
-	if _, err := checkPieces(r.matcher.memory, bufs, "scattered receive"); err != nil {
+	var holds memh.BufferRefSet
+	defer holds.Release()
+	if _, err := holdPieces(&holds, r.matcher.memory, bufs, "scattered receive"); err != nil {
 		return failed[Info](r.scope.From.Wrap(err))
 	}
 	var target lane.Source

@@ -61,9 +61,6 @@ func (r *receiver) check(ctx context.Context, tags proto.Match) error {
 
 // await posts a receive that has passed check, and waits for it.
 func (r *receiver) await(ctx context.Context, tags proto.Match, mode match.Mode, buf []byte, claim *match.Claim) (Info, error) {
-	if memh.Closed(buf) {
-		return Info{}, r.scope.From.Wrap(memh.ErrRegionClosed)
-	}
 	m := r.matcher
 	m.Lock()
 	f, op := blocking.Get(), m.NewRecv(r.scope.From, tags, mode)
@@ -78,9 +75,6 @@ func (r *receiver) await(ctx context.Context, tags proto.Match, mode match.Mode,
 // async posts a receive that has passed check. It goes into buf, or into target if that
 // is not nil, which it takes over.
 func (r *receiver) async(ctx context.Context, tags proto.Match, buf []byte, target *lane.Source) actors.Future[Info] {
-	if memh.Closed(buf) {
-		return failed[Info](r.scope.From.Wrap(memh.ErrRegionClosed))
-	}
 	m := r.matcher
 	m.Lock()
 	f, op := m.futures.New(), m.NewRecv(r.scope.From, tags, match.IntoBuffer)

@@ -133,7 +133,9 @@ func (e *Endpoint) gatherOp(tag uint64, pieces [][]byte) *sendOp {
 		return e.sliceOp(tag, pieces[0])
 	}
 	op := e.newOp(tag)
-	size, err := checkPieces(e.memory, pieces, "gathered send")
+	var holds memh.BufferRefSet
+	defer holds.Release()
+	size, err := holdPieces(&holds, e.memory, pieces, "gathered send")
 	if err != nil {
 		op.cause = e.wrap(err)
 		return op
@@ -147,24 +149,25 @@ func (e *Endpoint) gatherOp(tag uint64, pieces [][]byte) *sendOp {
 	return op
 }
 
-// checkPieces returns the size of the pieces of an operation, which must be host memory.
-func checkPieces(memory *memh.Table, pieces [][]byte, operation string) (size int, err error) {
+// holdPieces returns the size of the pieces of an operation, which must be host memory. It adds
+// to holds those that are not plain.
+func holdPieces(holds *memh.BufferRefSet, memory *memh.Table, pieces [][]byte, operation string) (size int, err error) {
 	for _, piece := range pieces {
 		size += len(piece)
 	}
-	if memory.AllHost() {
+	if memory.AllPlain() {
 		return size, nil
 	}
 	for i, piece := range pieces {
-		if memory.IsHost(piece) {
+		if memory.IsPlain(piece) {
 			continue
 		}
-		hold := memory.Hold(piece)
-		if err = memh.ErrRegionClosed; !hold.Closed() {
-			err = fmt.Errorf("%w: piece %d of a %s is %s memory", hwio.ErrUnsupported, i, operation, hold.Kind)
+		if holds.Add(memory, piece); holds.Closed() {
+			return 0, memh.ErrRegionClosed
 		}
-		hold.Release()
-		return 0, err
+		if kind := holds.View(piece).Kind; kind != hwio.Host {
+			return 0, fmt.Errorf("%w: piece %d of a %s is %s memory", hwio.ErrUnsupported, i, operation, kind)
+		}
 	}
 	return size, nil
 }

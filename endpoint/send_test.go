@@ -7,6 +7,7 @@ import (
 
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/connect"
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 // startless is a connection that panics as its lane starts.
@@ -37,4 +38,26 @@ func TestSendsFailIfTheFirstLaneNeverStarted(t *testing.T) {
 	require.ErrorContains(t, err, "injected")
 	_, err = e.CallAsync(t.Context(), 1, nil, nil).Wait()
 	require.ErrorContains(t, err, "injected")
+}
+
+// Otherwise the next frame would be taken for the rest of it.
+func TestAFrameIsAbandonedIfItsRegionClosesWhileItIsPartlyWritten(t *testing.T) {
+	b := newHarness(t)
+	peer := b.accept()
+	region, err := peer.memory.Alloc(8, hwio.Local)
+	require.NoError(t, err)
+	data, closed := region.Bytes(), make(chan error, 1)
+	peer.stalls = func() {
+		go func() { closed <- region.Close() }()
+		wait.Until(t, wait.Patience, "holds are refused", func() bool {
+			hold := peer.memory.Hold(data)
+			defer hold.Release()
+			return hold.Closed()
+		})
+	}
+
+	_, err = b.wait(peer.SendAsync(t.Context(), 1, data))
+	require.ErrorIs(t, err, hwio.ErrClosed)
+	require.False(t, peer.midFrame)
+	require.NoError(t, <-closed)
 }

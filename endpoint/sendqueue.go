@@ -38,8 +38,13 @@ type sendQueue struct {
 // If it fails, the caller must start the same frame before it leaves the turn.
 func (e *Endpoint) trySend(q *sendQueue, kind uint8, code uint16, a uint64, data []byte, async bool) bool {
 	credit, lane := q.creditFor(len(data)), e.routes.Lanes[0]
+	var hold memh.HostRef
 	if len(data) > e.routes.AlwaysEager || q.waiting.Len() > 0 || q.refusal != nil || !q.affords(credit) ||
-		e.remote.Barrier.Up() || !e.memory.IsHost(data) || e.batches && lane.Corks(async) || !lane.TryInline(kind, code, a, data) {
+		e.remote.Barrier.Up() || e.batches && lane.Corks(async) || !e.memory.HoldHost(&hold, data) {
+		return false
+	}
+	sent := lane.TryInline(kind, code, a, data)
+	if hold.Release(); !sent {
 		return false
 	}
 	q.spent += uint64(credit)
@@ -79,6 +84,9 @@ func (e *Endpoint) start(op *sendOp, when departure) {
 	}
 	if op.source.Closed() || op.call != nil && op.call.Target.Closed() {
 		op.cause = e.wrap(memh.ErrRegionClosed)
+		if first := e.routes.Lanes[0]; first != nil {
+			first.Forgo() // the region's Close may have begun since trySend
+		}
 	}
 	if op.cause != nil {
 		e.finishSend(op, op.cause)

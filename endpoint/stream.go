@@ -26,10 +26,12 @@ func (s *Stream) Endpoint() *Endpoint { return s.ep }
 // Read reads what has arrived, and waits if nothing has. After the peer has closed
 // the stream or its endpoint, it returns what is left, and then io.EOF.
 func (s *Stream) Read(p []byte) (int, error) {
-	if memh.Closed(p) {
-		return 0, s.opError("read", memh.ErrRegionClosed)
+	var hold memh.HostRef
+	if !s.ep.memory.HoldHost(&hold, p) {
+		return 0, s.opError("read", s.ep.memory.NotHostError(p))
 	}
 	n, err := s.inner.Read(p)
+	hold.Release()
 	if err == io.EOF { //nolint:errorlint // only io.EOF itself goes bare
 		return n, err
 	}
@@ -39,10 +41,12 @@ func (s *Stream) Read(p []byte) (int, error) {
 // Write returns once p has left the process. It waits while the peer has a full
 // window of unread bytes.
 func (s *Stream) Write(p []byte) (int, error) {
-	if memh.Closed(p) {
-		return 0, s.opError("write", memh.ErrRegionClosed)
+	var hold memh.HostRef
+	if !s.ep.memory.HoldHost(&hold, p) {
+		return 0, s.opError("write", s.ep.memory.NotHostError(p))
 	}
 	n, err := s.inner.Write(p)
+	hold.Release()
 	return n, s.opError("write", err)
 }
 

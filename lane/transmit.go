@@ -42,7 +42,7 @@ type outgoing struct {
 }
 
 // TryPost sends a frame at once, if nothing is queued and the lane shares the
-// host's turn. If it fails, that frame must be the next that the host posts.
+// host's turn. If it fails, the host must next post that frame, or else call Forgo.
 func (l *Lane) TryPost(h hwio.Header, payload []byte) bool {
 	o := &l.out
 	if !l.direct || o.queue.Len() > 0 || !l.canPost() {
@@ -63,6 +63,13 @@ func (l *Lane) TryPost(h hwio.Header, payload []byte) bool {
 	l.counters.FramesSent++
 	l.counters.BytesSent += uint64(len(payload))
 	return true
+}
+
+// Forgo abandons the frame that TryPost has just refused, if there is one.
+func (l *Lane) Forgo() {
+	if l.Full() && l.out.queue.Len() == 0 {
+		l.abandonFrame()
+	}
 }
 
 // Full reports whether the lane shares the host's turn, and waits for room in its connection.
@@ -90,12 +97,19 @@ func (l *Lane) push(p *Packet) bool {
 // unqueue takes p back, unless it has left.
 func (l *Lane) unqueue(p *Packet) bool {
 	o := &l.out
-	if o.full && o.queue.Front() == &p.Queued && !l.closed {
-		l.conn.Abandon()
-		o.full = false
-		l.bell.Heat()
+	if o.full && o.queue.Front() == &p.Queued {
+		l.abandonFrame()
 	}
 	return o.queue.Remove(&p.Queued)
+}
+
+// abandonFrame voids the frame that the connection last refused, of which a part may have left.
+func (l *Lane) abandonFrame() {
+	if !l.closed {
+		l.conn.Abandon()
+		l.out.full = false
+		l.bell.Heat()
+	}
 }
 
 func (l *Lane) deferTransmit() {

@@ -45,11 +45,14 @@ type plot struct {
 var (
 	// processArena is nil if the system has no addresses to spare.
 	processArena = sync.OnceValue(func() *arena { return newArena(arenaBytes) })
-	// settled is the process's arena, once a plot of it has an owner.
-	settled atomic.Pointer[arena]
-	// haunted is the process's arena, once a slice of it may be stale.
-	haunted atomic.Pointer[arena]
+	// usedArena is the process's arena, once a program may have a slice of it.
+	usedArena atomic.Pointer[arena]
 )
+
+func inArena(buf []byte) bool {
+	a := usedArena.Load()
+	return a != nil && a.has(buf)
+}
 
 func newArena(size int) *arena {
 	pages, _, err := reserve(size)

@@ -15,14 +15,16 @@ func TestAClosedRegionsSlicesAreKnownToEveryTable(t *testing.T) {
 	table, other := newTable(t), newTable(t)
 	r := alloc(t, table, 100, hwio.Local)
 	stale := r.Bytes()[10:20]
-	require.True(t, other.IsHost(stale))
+	var hold HostRef
+	require.True(t, other.HoldHost(&hold, stale))
+	hold.Release()
 	require.NoError(t, r.Close())
 
 	next := alloc(t, table, 100, hwio.Local).Bytes()
 	require.Greater(t, spanOf(next).start, spanOf(stale).end)
 	require.False(t, Closed(next) || Closed(stale[:0]) || Closed(make([]byte, 1)))
 	for _, table := range []*Table{table, other} {
-		require.False(t, table.IsHost(stale))
+		require.False(t, table.HoldHost(new(HostRef), stale))
 		h := table.Hold(stale)
 		require.True(t, h.Closed())
 		require.ErrorIs(t, h.CopyIn(0, next[:1]), hwio.ErrClosed)

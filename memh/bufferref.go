@@ -36,10 +36,11 @@ func (t *Table) HoldInto(h *BufferRef, buf []byte) {
 	}
 }
 
-// holdSlice takes a hold for Table.Hold, which cannot refuse. Memory that would
-// fault as a plain slice is therefore held for as long as it is still there.
+// holdSlice takes a hold for Table.Hold. Once Close has begun it refuses, or operations that
+// overlap could keep that waiting for ever. But memory that would then pass for a plain slice,
+// and fault, is held for as long as it is still there.
 func (s *scope) holdSlice() bool {
-	if s.block.foreignHost() {
+	if s.block.foreignHost() || s.block.plot != nil {
 		return s.holds.enter()
 	}
 	return s.holds.join()

@@ -10,13 +10,11 @@ type BufferRefSet struct {
 	table *Table
 	more  map[*scope]struct{} // held, beside first
 
-	closed bool // a slice is of a region whose Close had begun
+	closed bool // a slice beside first is of a closed region
 }
 
 // NewBufferRefSet returns a set that has taken over h.
-func NewBufferRefSet(h BufferRef) BufferRefSet {
-	return BufferRefSet{first: h, closed: Closed(h.Bytes)}
-}
+func NewBufferRefSet(h BufferRef) BufferRefSet { return BufferRefSet{first: h} }
 
 // Add holds buf, as Table.Hold would. All of a set's slices are of one table.
 func (s *BufferRefSet) Add(t *Table, buf []byte) {
@@ -25,11 +23,10 @@ func (s *BufferRefSet) Add(t *Table, buf []byte) {
 		s.first = t.Hold(buf)
 	case !s.first.block.contains(buf):
 		s.table = t
-		t.find(buf, s.hold)
-	default:
-		return
+		if t.find(buf, s.hold) == nil && Closed(buf) {
+			s.closed = true
+		}
 	}
-	s.closed = s.closed || Closed(buf)
 }
 
 func (s *BufferRefSet) hold(region *scope) bool {

@@ -7,8 +7,8 @@ import (
 	"github.com/tagwire/tagwire/hwio"
 )
 
-// wary says that some slice in this process may not be host memory: a device's has
-// been registered, or an allocated region closed. Until then nothing need be looked up.
+// wary says that some slice in this process may not be plain: a device's memory has been
+// registered, or a region allocated. Until then nothing need be looked up.
 var wary atomic.Bool
 
 // ErrRegionClosed is the error of an operation on a closed region, or a slice of one.
@@ -17,7 +17,7 @@ var ErrRegionClosed = fmt.Errorf("region is %w", hwio.ErrClosed)
 // Closed reports whether buf is a slice of an allocated region, of any worker, whose
 // Close has begun.
 func Closed(buf []byte) bool {
-	a := haunted.Load()
+	a := usedArena.Load()
 	return a != nil && a.stale(buf)
 }
 
@@ -26,8 +26,6 @@ func Closed(buf []byte) bool {
 func (b *block) condemn() {
 	if p := b.plot; p != nil {
 		p.closing.Store(true)
-		haunted.Store(p.arena)
-		wary.Store(true)
 	}
 }
 
@@ -44,9 +42,8 @@ func (closedMemory) Flags() hwio.MemoryFlags        { return 0 }
 func (closedMemory) CopyToHost(_, _ []byte) error   { return ErrRegionClosed }
 func (closedMemory) CopyFromHost(_, _ []byte) error { return ErrRegionClosed }
 
-// Closed reports whether h is of a slice of a closed region, and so holds nothing.
+// Closed reports whether h is of a slice of a region whose Close had begun, and so holds nothing.
 func (h *BufferRef) Closed() bool { return h.block == closedBlock }
 
-// Closed reports whether any slice in the set is of a closed region. One whose Close had
-// only begun counts too, or operations that overlap could keep that waiting for ever.
+// Closed reports whether that is so of any slice in the set.
 func (s *BufferRefSet) Closed() bool { return s.closed || s.first.Closed() }

@@ -1,18 +1,52 @@
 package memh
 
-import "github.com/tagwire/tagwire/hwio"
+import (
+	"fmt"
 
-// IsHost reports whether the CPU can address buf, as far as the table knows.
-func (t *Table) IsHost(buf []byte) bool { return !wary.Load() || t.isHost(buf) }
+	"github.com/tagwire/tagwire/hwio"
+)
 
-// AllHost reports that IsHost is true of every buffer, as it is in most processes.
-func (*Table) AllHost() bool { return !wary.Load() }
+// AllPlain reports that IsPlain is true of every buffer, as it is in most processes.
+func (*Table) AllPlain() bool { return !wary.Load() }
 
-func (t *Table) isHost(buf []byte) bool {
-	if !t.sawDevice.Load() && !Closed(buf) {
+// IsPlain reports that the CPU can use buf without a hold: it is no device's, and no Close frees it.
+func (t *Table) IsPlain(buf []byte) bool { return !t.sawDevice.Load() && !inArena(buf) }
+
+// HostRef is a [BufferRef] for a caller that does its own copying. The zero value holds nothing.
+type HostRef struct{ refCount *refCount }
+
+// HoldHost holds buf if the CPU can address it, as far as the table knows, and reports whether
+// it can. A slice of a closed region it cannot.
+func (t *Table) HoldHost(h *HostRef, buf []byte) bool { return !wary.Load() || t.holdHost(h, buf) }
+
+func (t *Table) holdHost(h *HostRef, buf []byte) bool {
+	if t.IsPlain(buf) {
 		return true
 	}
+	s := t.find(buf, (*scope).holdSlice)
+	switch {
+	case s == nil:
+		return !Closed(buf)
+	case s.memory.Kind != hwio.Host:
+		s.holds.leave()
+		return false
+	}
+	h.refCount = &s.holds
+	return true
+}
+
+// Release ends the hold.
+func (h HostRef) Release() {
+	if h.refCount != nil {
+		h.refCount.leave()
+	}
+}
+
+// NotHostError says why the CPU cannot address buf.
+func (t *Table) NotHostError(buf []byte) error {
 	h := t.Hold(buf)
-	h.Release()
-	return h.Kind == hwio.Host
+	if h.Release(); h.Closed() {
+		return ErrRegionClosed
+	}
+	return fmt.Errorf("%w: it is %s memory", hwio.ErrUnsupported, h.Kind)
 }

@@ -167,7 +167,7 @@ func TestEndingWaitsForHolds(t *testing.T) {
 	}
 }
 
-func TestSliceOfAClosingRegionStaysMapped(t *testing.T) {
+func TestAClosingRegionKeepsItsHoldsAndRefusesMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table := newTable(t)
 		r := alloc(t, table, 8, hwio.ReadWrite)
@@ -179,11 +179,12 @@ func TestSliceOfAClosingRegionStaysMapped(t *testing.T) {
 		_, err := table.HoldRegion(r, 0, 1)
 		assert.ErrorIs(t, err, hwio.ErrClosed)
 		late := table.Hold(first.Bytes)
-		first.Release()
+		assert.True(t, late.Closed())
+		assert.False(t, table.HoldHost(new(HostRef), first.Bytes))
 		synctest.Wait()
 		assert.Empty(t, closed)
-		late.Bytes[0] = 1
-		late.Release()
+		first.Bytes[0] = 1
+		first.Release()
 		assert.NoError(t, <-closed)
 	})
 }

@@ -68,7 +68,8 @@ func (t *Table) alloc(n int, access hwio.Access) (*scope, error) {
 	}
 	if p := b.plot; p != nil {
 		p.owner.Store(s)
-		settled.Store(p.arena)
+		usedArena.Store(p.arena)
+		wary.Store(true)
 	}
 	return s, nil
 }
@@ -81,8 +82,8 @@ func (t *Table) find(buf []byte, accept func(*scope) bool) *scope {
 			return s
 		}
 	}
-	if a := settled.Load(); a != nil && a.has(buf) {
-		if p := a.plotOf(buf); p != nil {
+	if inArena(buf) {
+		if p := usedArena.Load().plotOf(buf); p != nil {
 			if s := p.owner.Load(); s != nil && s.block.contains(buf) && accept(s) {
 				return s
 			}

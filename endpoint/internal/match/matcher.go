@@ -7,6 +7,7 @@ import (
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/internal/fifo"
 	"github.com/tagwire/tagwire/lane"
+	"github.com/tagwire/tagwire/memh"
 	"github.com/tagwire/tagwire/proto"
 	"github.com/tagwire/tagwire/proto/wire"
 )
@@ -123,7 +124,9 @@ func (m *Matcher) offer(u *Unexpected) {
 // Post gives a receive the oldest message that it takes, or else queues it at the place
 // that it has been given. The lock is held.
 func (m *Matcher) Post(op *Recv) {
-	if m.isOpen(op.from) && !m.queues.HasArrived(op.node.From) {
+	if op.Target.Closed() {
+		m.finish(op, Info{}, op.from.Wrap(memh.ErrRegionClosed))
+	} else if m.isOpen(op.from) && !m.queues.HasArrived(op.node.From) {
 		m.repost(op)
 	} else if err := m.ClosedFor(op.from); err != nil {
 		m.finish(op, Info{}, err)

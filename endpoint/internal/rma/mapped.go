@@ -54,7 +54,7 @@ func (in *initiator) leave(l *lease, err error) error {
 // TryTransfer is the fast path: a small put or get, done by its caller on any goroutine.
 func (e *Engine) TryTransfer(ctx context.Context, verb wire.Verb, s *memh.Span) (done bool, err error) {
 	in := &e.initiator
-	if len(s.Data) > maxInline || memh.Closed(s.Data) {
+	if len(s.Data) > maxInline {
 		return false, nil
 	}
 	l := in.enter(ctx, verb, s, len(s.Data))

@@ -156,7 +156,9 @@ func (r *Request) Reply(data []byte) error {
 	case memh.Closed(data): // the caller is still owed an answer
 		return host.Wrap(memh.ErrRegionClosed)
 	}
-	return r.answer(nil, data)
+	err := r.answer(nil, data)
+	r.replied = !errors.Is(err, memh.ErrRegionClosed) // its Close may have begun since
+	return err
 }
 
 func (r *Request) answer(fault *wire.Fault, data []byte) error {

@@ -2,7 +2,9 @@ package rma
 
 import (
 	"context"
+	"errors"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/testutil"
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 func TestASliceOfAClosedRegionFailsEveryOperation(t *testing.T) {
@@ -109,11 +112,79 @@ func TestAClosingRegionStartsNoMoreTransfers(t *testing.T) {
 			require.ErrorIs(t, ep.Get(ctx, key, 0, late), tagwire.ErrClosed)
 			require.ErrorIs(t, ep.PutBatch(ctx, spans), tagwire.ErrClosed)
 			require.ErrorIs(t, ep.GetBatch(ctx, spans[1:]), tagwire.ErrClosed)
+			require.ErrorIs(t, ep.Send(ctx, 1, late), tagwire.ErrClosed)
+			require.ErrorIs(t, ep.SendSync(ctx, 1, late), tagwire.ErrClosed)
+			require.ErrorIs(t, second(ep.CallInto(ctx, 1, nil, nil, late)), tagwire.ErrClosed)
+			require.ErrorIs(t, second(ep.RecvScatter(ctx, tagwire.Any(), other.Bytes(), late)), tagwire.ErrClosed)
 		}
 		require.NoError(t, l.back.Send(ctx, 1, []byte("last")))
 		require.NoError(t, tagwire.WaitAll(posted))
 		require.NoError(t, <-closed)
 	})
+}
+
+func TestCloseWaitsForAStreamsRead(t *testing.T) {
+	each(t, func(t *testing.T, l *link) {
+		r, err := l.initiator.Alloc(8, tagwire.Local)
+		require.NoError(t, err)
+		stream, err := l.ep.OpenStream(l.ctx)
+		require.NoError(t, err)
+		back, err := l.back.Streams().Accept()
+		require.NoError(t, err)
+		buf := r.Bytes()
+		read := wait.Blocked(t, testutil.Patience, func() error { return second(stream.Read(buf)) })
+		closed := startClosing(r)
+		require.NotNil(t, r.Bytes(), "it was freed under the read")
+		require.NoError(t, second(back.Write([]byte("late"))))
+		require.NoError(t, <-read)
+		require.NoError(t, <-closed)
+	})
+}
+
+// A copy without a hold would fault. Each use copies as much as a short cut takes, to widen the race.
+func TestCloseMayRaceWithSmallOperations(t *testing.T) {
+	const echo, size = 1, 32 << 10
+	uses := map[string]func(l *link, buf []byte) error{
+		"Send": func(l *link, buf []byte) error { return l.ep.Send(l.ctx, 1, buf) },
+		"SendGather": func(l *link, buf []byte) error {
+			return l.ep.SendGather(l.ctx, 1, slices.Collect(slices.Chunk(buf, 64))...)
+		},
+		"header": func(l *link, buf []byte) error { return second(l.ep.Call(l.ctx, echo, buf[:512], nil)) },
+		"Recv": func(l *link, buf []byte) error {
+			return errors.Join(l.back.Send(l.ctx, 1, make([]byte, size)), second(l.ep.Recv(l.ctx, tagwire.Any(), buf)))
+		},
+	}
+	each(t, func(t *testing.T, l *link) {
+		require.NoError(t, l.target.Handle(echo, func(context.Context, *tagwire.Request) error { return nil }))
+		inbox := l.back.Inbox(l.ctx, tagwire.Any())
+		defer inbox.Close()
+		go func() {
+			for m := range inbox.C {
+				m.Release()
+			}
+		}()
+		for name, use := range uses {
+			for range testutil.Scaled(100, 10) {
+				r, err := l.initiator.Alloc(size, tagwire.Local)
+				require.NoError(t, err)
+				buf, closed := r.Bytes(), make(chan error)
+				require.NoError(t, use(l, buf), name)
+				go func() { closed <- r.Close() }()
+				for err == nil {
+					err = use(l, buf)
+				}
+				require.ErrorIs(t, err, tagwire.ErrClosed, name)
+				require.NoError(t, <-closed)
+				discardArrived(l.ep)
+			}
+		}
+	})
+}
+
+func discardArrived(ep *tagwire.Endpoint) {
+	for _, found, _ := ep.TryProbe(tagwire.Any()); found; _, found, _ = ep.TryProbe(tagwire.Any()) {
+		ep.DiscardOne(tagwire.Any())
+	}
 }
 
 func TestAWorkerUsesASliceOfAnotherWorkersRegion(t *testing.T) {
