@@ -21,10 +21,10 @@ const (
 	// maxServedCalls is the server's own bound, which also counts the handlers that have
 	// outlasted their callers. The worker's other handlers send further calls to streams.
 	maxServedCalls = 120
-	// maxHeld bounds, in bytes, what all of a server's running calls count against the worker's
-	// memory budget. Further ones take streams too, since with the handlers' share spent, RPCs
-	// would wait for others to return. It is half of that share in a budget of 256 MiB.
-	maxHeld = 16 << 20
+	// All of a server's running calls may count for one part in heldShare of the worker's memory
+	// budget, which is half of the handlers' share. Further ones take streams too, since with that
+	// share spent, RPCs would wait for others to return.
+	heldShare = 16
 	// handlerCost is what a call counts there, beside its request.
 	handlerCost = 16 << 10
 

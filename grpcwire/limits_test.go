@@ -100,8 +100,8 @@ func TestAHandlerLimitOfOneOnlyQueuesCalls(t *testing.T) {
 }
 
 func TestRPCsOfManyClientsThatWaitForEachOtherPassTheMemoryBudget(t *testing.T) {
-	const budget, each = 256 << 20, 100
-	for size, clients := range map[int]int32{1: 24, maxBorrowed - 100: 10} {
+	const budget, each = 32 << 20, 100
+	for size, clients := range map[int]int32{1: 6, maxBorrowed - 100: 3} {
 		var entered atomic.Int32
 		all := make(chan struct{})
 		server, addr := serve(t, defaults().Worker(t, tagwire.WithMemoryBudget(budget)), service{unary: func(ctx context.Context) error {

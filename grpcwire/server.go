@@ -24,9 +24,10 @@ type Server struct {
 	streamInterceptor grpc.StreamServerInterceptor
 	stopped           chan struct{} // closed once Stop or GracefulStop is over
 	markStopped       func()
+	maxHeld           int64 // see heldShare
 
 	running sync.WaitGroup // loops of Accept, and sessions
-	held    atomic.Int64   // by the calls in serveCall; see maxHeld
+	held    atomic.Int64   // bytes, by the calls in serveCall
 
 	mu        sync.Mutex
 	services  map[string]grpc.ServiceInfo
@@ -46,6 +47,7 @@ var errStopped = errors.New("the gRPC server has stopped")
 func NewServer(w *tagwire.Worker, opts ...ServerOption) *Server {
 	s := &Server{
 		worker:    w,
+		maxHeld:   int64(w.Stats().Budget / heldShare),
 		options:   serverOptions{maxRecv: defaultMaxRecv, maxSend: defaultMaxSend},
 		codec:     defaultCodec(),
 		stopped:   make(chan struct{}),

@@ -20,7 +20,7 @@ func (s *session) serveCall(ctx context.Context, call *tagwire.Request) error {
 	calls, held := s.calls.Add(1), s.server.held.Add(cost)
 	defer s.calls.Add(-1)
 	defer s.server.held.Add(-cost)
-	if calls > maxServedCalls || held > maxHeld {
+	if calls > maxServedCalls || held > s.server.maxHeld {
 		return reply(call, nil, &outcome{flags: needsStream})
 	}
 	if !s.enter(ctx) {
