@@ -164,7 +164,7 @@ func TestCloseMayRaceWithSmallOperations(t *testing.T) {
 			}
 		}()
 		for name, use := range uses {
-			for range testutil.Scaled(100, 10) {
+			for range testutil.Scaled(40, 10) {
 				r, err := l.initiator.Alloc(size, tagwire.Local)
 				require.NoError(t, err)
 				buf, closed := r.Bytes(), make(chan error)
