@@ -67,7 +67,7 @@ func mapFile(fd int) (*mapping, error) {
 	if size != int64(fileBytes) {
 		return nil, fmt.Errorf("%w: the memory file has %d bytes, not %d", hwio.ErrProtocol, size, fileBytes)
 	}
-	m, err := newMapping(fd, fileBytes, hwio.ReadWrite)
+	m, err := newMapping(fd, fileBytes, hwio.ReadWrite, ringsDivisor)
 	if err == nil {
 		_ = unix.Madvise(m.bytes, unix.MADV_NOHUGEPAGE) // keeps it sparse, where huge pages are the default
 	}
@@ -82,14 +82,18 @@ type mapping struct {
 	unmapped func() // optional
 }
 
-// newMapping returns a mapping that the caller holds.
-func newMapping(fd, size int, access hwio.Access) (*mapping, error) {
+// newMapping returns a mapping that the caller holds. Divisor is for takeAddresses.
+func newMapping(fd, size int, access hwio.Access, divisor int64) (*mapping, error) {
+	if !takeAddresses(int64(size), divisor) {
+		return nil, errAddresses
+	}
 	protection := unix.PROT_READ
 	if access == hwio.ReadWrite {
 		protection |= unix.PROT_WRITE
 	}
 	bytes, err := unix.Mmap(fd, 0, size, protection, unix.MAP_SHARED)
 	if err != nil {
+		mappedBytes.Add(-int64(size))
 		return nil, os.NewSyscallError("mmap", err)
 	}
 	m := &mapping{bytes: bytes, access: access}
@@ -115,6 +119,7 @@ func (m *mapping) release() {
 		return
 	}
 	_ = unix.Munmap(m.bytes) // fails only for what is not a mapping
+	mappedBytes.Add(-int64(len(m.bytes)))
 	if m.unmapped != nil {
 		m.unmapped()
 	}

@@ -97,7 +97,7 @@ func mapSegment(fd int, access hwio.Access, limit int64) (*mapping, error) {
 		refund()
 		return nil, errProcessSegments
 	}
-	m, err := newMapping(fd, int(size), access)
+	m, err := newMapping(fd, int(size), access, segmentsDivisor)
 	if err != nil {
 		refund()
 		return nil, err
