@@ -117,14 +117,22 @@ func (t *Set) each(f func(*Stream)) {
 }
 
 // Shutdown acts on this side's Shutdown, which lets a Write finish. Opening fails
-// with retry, and all else with closed.
+// with retry, and all else with closed. Each stream's end goes ahead of the endpoint's, which
+// may wait for work that the peer does only at EOF.
 func (t *Set) Shutdown(closed, retry error) {
 	t.noOpens.close(retry)
 	t.stopAccepting(closed)
+	var idle []*Stream
 	t.each(func(s *Stream) {
+		if s.out.refusal == nil && !s.out.busy {
+			idle = append(idle, s)
+		}
 		s.in.drop(closed)
 		s.out.refusal = closed
 	})
+	for _, s := range idle {
+		s.queueEnd(false)
+	}
 }
 
 // PeerClosing acts on the peer's Shutdown. It reads and accepts no more, but may still write.

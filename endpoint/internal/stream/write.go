@@ -14,6 +14,7 @@ type writer struct {
 	refusal  error // why no Write may start
 	broken   error // why one that has started must stop too
 	ended    bool  // by CloseWrite
+	busy     bool  // a Write has started
 	deadline deadline
 	waiter   waiter
 }
@@ -25,13 +26,19 @@ func (s *Stream) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	s.set.writes.Add(1)
 	n, err := 0, s.out.refusal
+	var last bool // a Shutdown has let it finish
 	if err == nil {
+		s.out.busy = true
 		n, err = s.write(p)
+		s.out.busy, last = false, s.out.refusal != nil && s.out.broken == nil
 	}
 	s.set.writes.Add(-1)
 	awaited := s.out.refusal != nil
 	s.mu.Unlock()
 
+	if last {
+		s.set.Ref.Tell(endStream{s, false})
+	}
 	if awaited {
 		s.set.Host.Wrote()
 	}

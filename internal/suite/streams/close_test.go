@@ -209,3 +209,26 @@ func TestBacklogsShareOneBoundedPool(t *testing.T) {
 	require.NoError(t, err)
 	write(t, conn, "the pool has room again")
 }
+
+func TestShutdownEndsStreamsWhileItWaitsForOtherWork(t *testing.T) {
+	testutil.Each(t, func(t *testing.T, s testutil.Setup) {
+		ctx, data := testutil.Context(t), testutil.Pattern(1, 1<<20)
+		a, b := s.Pair(t)
+		idle, idleFar := open(t, a, b)
+		write(t, idle, "all")
+		busy, busyFar := open(t, a, b)
+		results := make(chan error, 2)
+		go func() { _, err := busy.Write(data); results <- err }()
+		_, err := busyFar.Read(make([]byte, 1))
+		require.NoError(t, err)
+		trailer := a.SendSyncAsync(ctx, 1, nil)
+		_, err = b.Probe(ctx, tagwire.Exact(1))
+		require.NoError(t, err)
+		go func() { results <- a.Shutdown(ctx) }()
+
+		require.Equal(t, "all", readAll(t, idleFar))
+		testutil.SameBytes(t, data[1:], []byte(readAll(t, busyFar)))
+		_, err = b.Recv(ctx, tagwire.Exact(1), nil)
+		require.NoError(t, errors.Join(err, tagwire.WaitAll(trailer), <-results, <-results))
+	})
+}
