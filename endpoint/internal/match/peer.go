@@ -84,6 +84,7 @@ type Peer struct {
 	endedBytes   int // of the endpoint, once it is disconnected
 	endedCharge  budget.EndedCharge
 	closed       error // this side wants no more
+	spared       bool  // see Spare
 
 	copies     int       // into devices, that the copy lane has
 	copiesOver sync.Cond // signalled when copies falls to 0
@@ -247,9 +248,14 @@ func (p *Peer) Close(err error) {
 	p.closed = err
 	p.inPlace.usable.Store(false)
 	p.Matcher.failPosted(p, err)
-	p.dropAll()
+	if !p.spared {
+		p.dropAll()
+	}
 	p.refreshSubscriptions()
 }
+
+// Spare has Close leave the peer's messages to its consumer. The lock is held.
+func (p *Peer) Spare() { p.spared = true }
 
 func (p *Peer) dropAll() {
 	for p.held.Len() > 0 {

@@ -29,6 +29,7 @@ type Peer struct {
 	handlers Handlers         // the server's, or a private endpoint's own once it has them
 	link     fifo.Link[*Peer] // in Server.waiting
 	accepted bool
+	departed bool                 // it was the peer that ended the endpoint
 	running  int                  // handlers; at most Server.limit
 	calls    seqmap.Map[*Request] // those of them that are calls
 	lastRun  uint64               // calls start in order, so no later one has
@@ -77,7 +78,16 @@ func (p *Peer) Accept() {
 	p.server.matcher.Lock()
 	defer p.server.matcher.Unlock()
 	p.accepted = true
+	p.spareIfDeparted()
 	p.Arrived()
+}
+
+// spareIfDeparted lets a departed peer's active messages run though its endpoint is then
+// closed, as Serve does at once. Those of one that was never accepted cannot.
+func (p *Peer) spareIfDeparted() {
+	if p.accepted && p.departed {
+		p.requests.Spare()
+	}
 }
 
 // Accepted reports whether Accept has been called.
@@ -200,6 +210,8 @@ func (p *Peer) Disconnect(cause error) {
 	m := p.server.matcher
 	m.Lock()
 	defer m.Unlock()
+	p.departed = errors.Is(cause, hwio.ErrPeerClosed) || errors.Is(cause, hwio.ErrPeerLost)
+	p.spareIfDeparted()
 	for _, number := range p.calls.Keys() {
 		p.calls.Get(number).ctx.Cancel(cause)
 	}

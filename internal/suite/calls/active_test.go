@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -167,4 +168,37 @@ func TestCancelledLargeMessageIsNeverReceived(t *testing.T) {
 		close(h.release)
 		require.ErrorIs(t, wait.Receive(t, testutil.Patience, seen).err, tagwire.ErrWithdrawn)
 	})
+}
+
+func TestWhatADepartedPeerSentRunsThoughServeClosesItsEndpoint(t *testing.T) {
+	for name, leave := range map[string]func(*tagwire.Endpoint){
+		"closed":  func(ep *tagwire.Endpoint) { _ = ep.Close() },
+		"aborted": func(ep *tagwire.Endpoint) { ep.Abort(nil) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			testutil.Each(t, func(t *testing.T, s testutil.Setup) {
+				const sent = 10
+				h := newHeld()
+				release := sync.OnceFunc(func() { close(h.release) })
+				defer release()
+				f := newFixture(t, s, h.handle, tagwire.WithHandlerLimit(1))
+				for range sent {
+					require.NoError(t, f.ep.SendActive(f.ctx, testID, nil, nil))
+				}
+				require.NoError(t, f.ep.Send(f.ctx, 1, nil))
+				_, err := f.back.Recv(f.ctx, tagwire.Any(), nil)
+				require.NoError(t, err)
+
+				leave(f.ep)
+				_, err = f.back.Recv(f.ctx, tagwire.Any(), nil)
+				require.Error(t, err)
+				_ = f.back.Close() // as Serve does when its function's receives end
+				release()
+				for range sent {
+					wait.Receive(t, testutil.Patience, h.started)
+				}
+				require.Zero(t, f.back.Stats().UnexpectedBytes)
+			})
+		})
+	}
 }
