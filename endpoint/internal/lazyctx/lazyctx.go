@@ -29,6 +29,9 @@ func (c *Context) Done() <-chan struct{} { return c.realize().Done() }
 // Value lets package context find the real context, for its children and its cause.
 func (c *Context) Value(key any) any { return c.realize().Value(key) }
 
+// String keeps package fmt from reading the fields, which another goroutine may be writing.
+func (*Context) String() string { return "tagwire.HandlerContext" }
+
 // Err implements context.Context.
 func (c *Context) Err() error {
 	c.mu.Lock()

@@ -101,3 +101,10 @@ func BenchmarkHandlerThatNeverWaits(b *testing.B) {
 		}
 	})
 }
+
+func TestPrintingReadsNoField(t *testing.T) {
+	var c Context
+	before := fmt.Sprint(&c)
+	c.Cancel(context.Canceled)
+	require.Equal(t, before, fmt.Sprint(&c))
+}
