@@ -83,7 +83,14 @@ func (e *Endpoint) abort(m abort) {
 		return
 	}
 	e.postFrame(m.frame.Frame())
-	c.aborted = e.abortedError(m)
+	err := e.abortedError(m)
+	e.awaitHangUp(err, err)
+}
+
+// awaitHangUp refuses further work, and ends the endpoint once the peer has heard why.
+func (e *Endpoint) awaitHangUp(ended, result error) {
+	c := &e.closeState
+	c.aborted, c.result = ended, result
 	c.first = c.aborted
 	e.peers[wire.Tags].StopReadingInPlace()
 	e.remote.Refuse(c.aborted)
@@ -124,8 +131,8 @@ func (e *Endpoint) onAbort(h hwio.Header, payload []byte) error {
 }
 
 func (e *Endpoint) endIfAborted() {
-	if err := e.closeState.aborted; err != nil {
-		e.end(err, err)
+	if c := &e.closeState; c.aborted != nil {
+		e.end(c.aborted, c.result)
 	}
 }
 

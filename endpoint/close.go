@@ -27,7 +27,7 @@ func (e *Endpoint) Close() error {
 // unmatched messages, and waits for pending sends, matched receives, and the
 // calls that either side is running. Its streams end as if closed, once their
 // writes have. If ctx ends first, or has already, it fails those too, and the peer
-// sees ErrPeerLost.
+// sees ErrPeerLost. With failover, it then waits at most 100 ms for the peer to hear.
 //
 // When it returns, every operation has resolved. A nil result means that the
 // peer has all that was sent, or closed cleanly first. Later calls return the same.
@@ -116,7 +116,7 @@ type closeState struct {
 	byeReceived               bool
 	stopTimers                []func() bool
 
-	aborted error // set while this side waits for the peer to hear of its abort
+	aborted error // set while this side waits for the peer to hear of its abort, or its forced close
 
 	ended  error // what operations fail with
 	result error // what Shutdown returns
@@ -241,7 +241,7 @@ func (e *Endpoint) advanceClose() {
 		}
 		e.post(&lane.Packet{Frame: hwio.Frame{Header: hwio.Header{Kind: wire.KindBye}}, Sender: (*bye)(e)})
 	}
-	if c.byeSent && c.byeReceived && (e.failover == nil || e.failover.MayEnd()) {
+	if c.byeSent && c.byeReceived && c.aborted == nil && (e.failover == nil || e.failover.MayEnd()) {
 		e.end(c.first, nil)
 	}
 	if c.ended == nil || c.lanes > 0 || c.done {

@@ -30,7 +30,8 @@ type ListenerState struct {
 // AwaitStart waits until e has started its lanes, and so has all the descriptors that it needs.
 func (*Shared) AwaitStart(e *Endpoint) { e.callSync(nothing{}) }
 
-// AwaitPeer waits until the peer's endpoint is running, and has granted credit.
+// AwaitPeer waits until the peer's endpoint is running, has granted credit, and with
+// failover will wait out a break.
 func (*Shared) AwaitPeer(ctx context.Context, e *Endpoint) error {
 	e.group.Subscribe()
 	defer e.group.Unsubscribe()
@@ -42,7 +43,7 @@ func (*Shared) AwaitPeer(ctx context.Context, e *Endpoint) error {
 	}
 	select {
 	case <-e.ready:
-		return nil
+		return e.awaitFailover(ctx)
 	default:
 		return e.Err()
 	}

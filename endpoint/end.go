@@ -36,7 +36,12 @@ func (e *Endpoint) endByForce(cause error) {
 	if c := &e.closeState; c.byeSent && c.byeReceived {
 		e.end(c.first, nil) // failover was only waiting for the peer's sake
 	}
-	e.end(e.wrap(hwio.ErrClosed), e.wrap(fmt.Errorf("closed before everything was delivered: %w", cause)))
+	closed, result := e.wrap(hwio.ErrClosed), e.wrap(fmt.Errorf("closed before everything was delivered: %w", cause))
+	if e.closeState.ended == nil && e.failover != nil && e.failover.Leave() {
+		e.awaitHangUp(closed, result) // or the peer would take this for a cut
+		return
+	}
+	e.end(closed, result)
 	e.eachLane((*lane.Lane).Cut) // even after a clean end
 }
 

@@ -1,6 +1,9 @@
 package endpoint
 
 import (
+	"context"
+	"errors"
+
 	"github.com/tagwire/tagwire/endpoint/internal/failover"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/connect"
@@ -20,6 +23,28 @@ func (e *Endpoint) laneConns() []hwio.Conn {
 		caps.MaxPayload, caps.Signal = conns[i].Caps().MaxPayload, false
 	}
 	return conns
+}
+
+// awaitFailover waits until a break would no longer end the listener's endpoint. One
+// that has closed or aborted already may have sent messages, which the dial must not lose.
+func (e *Endpoint) awaitFailover(ctx context.Context) error {
+	if e.failover == nil {
+		return nil
+	}
+	select {
+	case <-e.failover.Confirmed():
+	case <-e.done:
+	case <-ctx.Done():
+		return e.wrap(ctx.Err())
+	}
+	select {
+	case <-e.failover.Confirmed():
+	default:
+		if err := e.Err(); errors.Is(err, hwio.ErrPeerLost) && !errors.As(err, new(*AbortError)) {
+			return err
+		}
+	}
+	return nil
 }
 
 // failoverHost is an Endpoint as its failover manager sees it.

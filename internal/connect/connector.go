@@ -2,6 +2,7 @@ package connect
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 type Connector struct {
 	cfg        *config.Config
 	id         hwio.ID
+	key        secret        // of epitaphs; no peer has it
 	tls        *tls.Config   // nil without TLS
 	timeout    time.Duration // of one handshake
 	transports []transport   // in order of preference
@@ -44,6 +46,7 @@ func New(cfg *config.Config) (*Connector, error) {
 		resolver: net.DefaultResolver,
 		timeout:  max(minHandshakeTimeout, cfg.PeerTimeout),
 	}
+	_, _ = rand.Read(c.key[:]) // never fails
 	var err error
 	if c.transports, err = openTransports(cfg); err == nil {
 		c.interfaces, err = namedInterfaces(cfg.Devices, c.transports)

@@ -159,7 +159,12 @@ func (o *opening) asDialler() error {
 			return err
 		}
 	}
-	if _, err := o.ch.expect(kindReady); err != nil {
+	if body, err = o.ch.expect(kindReady); err != nil {
+		return err
+	}
+	d := decoder{rest: body}
+	d.fill(o.session.seal[:])
+	if err := d.end(kindReady); err != nil {
 		return err
 	}
 	return o.finish()

@@ -12,6 +12,10 @@ import (
 // worker, or to one that no longer knows it.
 var ErrGone = errors.New("the peer no longer has this session")
 
+// ErrForgotten is an ErrGone that the peer itself has proved, so no other address
+// can do better.
+var ErrForgotten = fmt.Errorf("%w: it has ended there", ErrGone)
+
 // ErrNoListener means that every address of a redial refused the connection, or
 // led to a worker without the session.
 var ErrNoListener = errors.New("nothing listens")

@@ -21,7 +21,7 @@ type message interface {
 
 func sampleHello() *hello {
 	return &hello{
-		id: hwio.ID{1}, key: [32]byte{9}, failover: time.Second, lanes: 2, routes: 1, name: "näme",
+		id: hwio.ID{1}, key: [32]byte{9}, failover: time.Second, lanes: 2, routes: 1, name: "näme", socket: "@dialler",
 		offers: []offer{{"shm", ""}, {"rc", "no device"}, {tcpName, ""}},
 	}
 }
@@ -119,7 +119,7 @@ func FuzzHandshake(f *testing.F) {
 	whole := script.frame(kindHello, greeting.encode())
 	whole = append(whole, script.frame(kindData, []byte("x"))...)
 	whole = append(whole, script.frame(kindOutcome, new(outcome).encode())...)
-	f.Add(append(whole, script.frame(kindReady, nil)...))
+	f.Add(append(whole, script.frame(kindReady, make([]byte, len(digest{})))...))
 	f.Add(new(channel).frame(kindJoin, new(join).encode()))
 	f.Add(new(channel).frame(kindDenial, (&denial{deniedRejected, "no"}).encode()))
 

@@ -3,6 +3,7 @@ package connect
 import (
 	"context"
 	"crypto/hmac"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -84,16 +85,26 @@ func (c *Connector) dialLane(ctx context.Context, s *Session, request join) (con
 // joined is what follows a join. Proof is the dialler's, which is never the same twice.
 type joined func(ch *channel, proof digest) error
 
-// dialJoin tries each address of the lane's route, since a name may stand for
-// several workers. The session is gone only if every one of them says so.
+// dialJoin makes a join. A redial races the window, so it does not wait for a
+// connection that hangs before it tries another.
 func (c *Connector) dialJoin(ctx context.Context, s *Session, request join, then joined) error {
+	try := func(ctx context.Context, win func() bool) error { return c.tryRoute(ctx, s, request, win, then) }
+	if request.resume && !request.restore {
+		return overlap(ctx, try)
+	}
+	return try(ctx, func() bool { return true })
+}
+
+// tryRoute tries each address of the lane's route, since a name may stand for
+// several workers. The session is gone only if the peer says so, or all of them do.
+func (c *Connector) tryRoute(ctx context.Context, s *Session, request join, win func() bool, then joined) error {
 	route := s.routes[request.lane%len(s.routes)]
 	var errs errorList
 	for socket, err := range c.sockets(ctx, route, request.lane) {
 		if err != nil {
 			err = transientError{err}
-		} else if err = s.joinOver(ctx, socket, request, then); err == nil {
-			return nil
+		} else if err = s.joinOver(ctx, socket, request, win, then); err == nil || errors.Is(err, ErrForgotten) {
+			return err
 		}
 		if !errors.Is(err, ErrGone) {
 			errs = append(errs, err)
@@ -121,7 +132,7 @@ func mayHaveListener(err error) bool {
 }
 
 // joinOver runs the dialler's half of a join. It owns socket.
-func (s *Session) joinOver(ctx context.Context, socket net.Conn, request join, then joined) error {
+func (s *Session) joinOver(ctx context.Context, socket net.Conn, request join, win func() bool, then joined) error {
 	ch := newChannel(ctx, socket, true)
 	defer ch.close()
 	if err := ch.secure(s.tls); err != nil {
@@ -131,9 +142,17 @@ func (s *Session) joinOver(ctx context.Context, socket net.Conn, request join, t
 	if err := ch.send(kindJoin, request.encode()); err != nil {
 		return err
 	}
-	body, err := ch.expect(kindChallenge)
-	if err != nil {
+	k, body, err := ch.recv()
+	switch {
+	case err != nil:
 		return ch.doubt(err)
+	case k == kindGone && sha256.Sum256(body) == s.seal:
+		win() // the other attempts have nothing to wait for
+		return ErrForgotten
+	case k == kindGone:
+		return ErrGone
+	case k != kindChallenge:
+		return violation("got a message of kind %s in place of %s", k, kindChallenge)
 	}
 	var reply challenge
 	if err := reply.decode(body); err != nil {
@@ -147,6 +166,8 @@ func (s *Session) joinOver(ctx context.Context, socket net.Conn, request join, t
 		return ErrGone
 	case !hmac.Equal(reply.proof[:], listener[:]):
 		return violation("the listener does not know the session's secret")
+	case !win(): // a second proof would displace the winner's connection
+		return context.Canceled
 	}
 	if err := ch.send(kindProof, own[:]); err != nil {
 		return err
@@ -165,6 +186,9 @@ func (c *Connector) serveJoin(ch *channel, body []byte) error {
 	}
 	s := c.sessions.find(&request)
 	if s == nil {
+		if request.resume { // or the session may be live
+			_ = ch.send(kindGone, c.epitaph(request.session)) // the denial fails too
+		}
 		return errNoSession
 	}
 	proof, err := c.demandProof(ch, s, &request)
@@ -198,6 +222,13 @@ func (c *Connector) serveJoin(ch *channel, body []byte) error {
 		return errors.Join(fmt.Errorf("lane %d joined a session that was not waiting for it", request.lane), conn.Close())
 	}
 	return nil
+}
+
+// epitaph proves that this worker has forgotten a session, whose secret can then prove
+// nothing. The dialler gets its hash as the session opens, and nobody sees it until the end.
+func (c *Connector) epitaph(session digest) []byte {
+	epitaph := c.key.derive("gone", session[:])
+	return epitaph[:]
 }
 
 // demandProof returns the dialler's.

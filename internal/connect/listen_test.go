@@ -32,7 +32,7 @@ func TestStrangerEndsOnlyItsOwnConnection(t *testing.T) {
 		{preamble + "\x01\xff\xff", "65535 bytes exceeds the limit"},
 		{preamble + "\x01\x00\x01x", "malformed hello"},
 		{preamble + "\x63\x00\x00", "unknown (99) in place of hello"},
-		{preamble + "\x01\x00\x3e" + strings.Repeat("\x00", 0x3e), "bad key"},
+		{preamble + "\x01\x00\x40" + strings.Repeat("\x00", 0x40), "bad key"},
 	} {
 		server := newWorker(t)
 		addr := server.listen(anyPort)

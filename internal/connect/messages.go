@@ -27,14 +27,15 @@ const (
 	kindOutcome                   // both ways, ending a Link: outcome
 	kindAdmitted                  // to the dialler: empty; connect the other TCP lanes
 	kindJoined                    // to the listener: empty; they are connected
-	kindReady                     // to the dialler: empty; the handshake's last bytes
+	kindReady                     // to the dialler, last: the hash of a new session's epitaph; empty for a join
 	kindJoin                      // to the listener, in place of a hello: join
 	kindChallenge                 // to the dialler: challenge
 	kindProof                     // to the listener: a digest
+	kindGone                      // to the dialler, in place of a challenge: an epitaph
 )
 
 func (k kind) String() string {
-	names := [...]string{"hello", "denial", "data", "file", "outcome", "admitted", "joined", "ready", "join", "challenge", "proof"}
+	names := [...]string{"hello", "denial", "data", "file", "outcome", "admitted", "joined", "ready", "join", "challenge", "proof", "gone"}
 	if k == 0 || int(k) > len(names) {
 		return fmt.Sprintf("unknown (%d)", uint8(k))
 	}
@@ -43,7 +44,7 @@ func (k kind) String() string {
 
 // hello introduces a worker:
 //
-//	id(16) key(32) failover(8) lanes(1) routes(1) private(1) name(text) count(1) offers
+//	id(16) key(32) failover(8) lanes(1) routes(1) private(1) name(text) socket(text) count(1) offers
 type hello struct {
 	id       hwio.ID
 	key      [32]byte // X25519, fresh for each session
@@ -52,6 +53,7 @@ type hello struct {
 	routes   int // addresses that the dialler was given
 	private  bool
 	name     string
+	socket   string  // see diallerSocket
 	offers   []offer // in order of preference
 }
 
@@ -65,7 +67,7 @@ func (h *hello) encode() []byte {
 	b := append(append([]byte(nil), h.id[:]...), h.key[:]...)
 	b = binary.BigEndian.AppendUint64(b, uint64(h.failover))
 	b = appendText(appendBool(append(b, byte(h.lanes), byte(h.routes)), h.private), h.name)
-	b = append(b, byte(len(h.offers)))
+	b = append(appendText(b, h.socket), byte(len(h.offers)))
 	for _, o := range h.offers {
 		b = appendText(appendText(b, o.name), o.obstacle)
 	}
@@ -80,7 +82,7 @@ func (h *hello) decode(body []byte) error {
 	h.lanes = int(d.number(1, config.MaxLanes))
 	h.routes = int(d.number(1, config.MaxLanes))
 	h.private = d.bool()
-	h.name = d.text()
+	h.name, h.socket = d.text(), d.text()
 	for range d.number(1, maxOffers) {
 		o := offer{d.text(), d.text()}
 		_, repeated := h.offer(o.name)

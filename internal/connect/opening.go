@@ -38,6 +38,7 @@ func (c *Connector) newOpening(ch *channel, addr net.Addr) (*opening, error) {
 			failover: c.cfg.FailoverWindow,
 			lanes:    c.cfg.Lanes,
 			name:     c.cfg.Name,
+			socket:   ch.diallerSocket(),
 			offers:   c.offers(ch.dialler),
 		},
 		session: &Session{Dialled: ch.dialler, Local: ch.socket.LocalAddr(), Peer: hwio.Peer{Addr: addr, UID: -1}},
@@ -62,6 +63,9 @@ func (o *opening) meet(body []byte) (err error) {
 	}
 	if socket, ok := o.ch.socket.(*net.UnixConn); ok {
 		s.setCredentials(o.believe(credentials(socket)))
+		if o.own.socket == "" || o.own.socket != o.peer.socket {
+			s.proxyPID = s.Peer.PID
+		}
 	}
 
 	if (o.own.failover > 0) != (o.peer.failover > 0) {
@@ -73,7 +77,7 @@ func (o *opening) meet(body []byte) (err error) {
 	}
 	s.FailoverWindow = min(o.own.failover, o.peer.failover)
 	if s.FailoverWindow > 0 && o.obstacle(tcpName) == "" {
-		s.Resumer = tcpResumer{s, o.c}
+		s.Resumer, s.Tentative = tcpResumer{s, o.c}, true
 	}
 
 	s.secret, err = agreeSecret(o.key, o.peer.key)

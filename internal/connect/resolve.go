@@ -7,27 +7,20 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/tagwire/tagwire/internal/backoff"
 )
 
-const (
-	// minConnectTime is the least time that one of a name's several addresses gets.
-	minConnectTime = 2 * time.Second
-	// overlapAfter is how long a waiting dial lets a connect hang before it starts another.
-	overlapAfter = time.Second
-	// overlapLife is how long each of those lasts.
-	overlapLife = 2 * time.Second
-)
+// minConnectTime is the least time that one of a name's several addresses gets.
+const minConnectTime = 2 * time.Second
 
 // connect resolves a afresh, and returns a socket to whichever of its addresses
 // net.Dialer reaches first.
 func (c *Connector) connect(ctx context.Context, a address, lane int) (net.Conn, error) {
 	if a.isUnix() {
-		return dialUnix(ctx, a.path)
+		return c.dialUnix(ctx, a.path)
 	}
 	if c.cfg.Resolve != nil && a.isName() {
 		ips, err := c.cfg.Resolve(ctx, a.host)
@@ -62,34 +55,18 @@ func (c *Connector) connect(ctx context.Context, a address, lane int) (net.Conn,
 // holds an attempt open long after the others have refused, so further attempts
 // start beside it, to notice the listener when it comes.
 func (c *Connector) connectEagerly(ctx context.Context, a address) (socket net.Conn, err error) {
-	var attempts sync.WaitGroup
-	var first sync.Once
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	for n := 0; ; n++ {
-		attempts.Go(func() {
-			attempt, cancel := context.WithCancel(ctx)
-			defer cancel()
-			if n > 0 { // the first stays for a slow path, and the rest do not pile up
-				defer time.AfterFunc(overlapLife, cancel).Stop()
-			}
-			own, ownErr := c.connect(attempt, a, 0)
-			if n > 0 && ownErr != nil {
-				return
-			}
-			first.Do(func() { socket, err, own = own, ownErr, nil })
-			stop()
-			if own != nil {
-				_ = own.Close()
-			}
-		})
-		select {
-		case <-ctx.Done():
-			attempts.Wait()
-			return socket, err
-		case <-time.After(overlapAfter):
+	err = overlap(ctx, func(ctx context.Context, win func() bool) error {
+		own, err := c.connect(ctx, a, 0)
+		if err != nil {
+			return err
 		}
-	}
+		if !win() {
+			return own.Close()
+		}
+		socket = own
+		return nil
+	})
+	return socket, err
 }
 
 // sockets yields the result of connect, and then tries each other address of a
@@ -142,9 +119,13 @@ func (c *Connector) lookUp(ctx context.Context, host string) ([]netip.Addr, erro
 }
 
 // dialUnix waits while the listener's backlog is full, as TCP does by itself.
-func dialUnix(ctx context.Context, path string) (net.Conn, error) {
+func (c *Connector) dialUnix(ctx context.Context, path string) (net.Conn, error) {
+	var dialer net.Dialer
+	if c.cfg.FailoverWindow > 0 {
+		dialer.Control = func(_, _ string, raw syscall.RawConn) error { return raw.Control(nameSocket) }
+	}
 	for pause := (backoff.Sleeper{}); ; pause.Sleep(ctx) {
-		socket, err := new(net.Dialer).DialContext(ctx, "unix", path)
+		socket, err := dialer.DialContext(ctx, "unix", path)
 		if !errors.Is(err, syscall.EAGAIN) {
 			return socket, err
 		}

@@ -41,4 +41,6 @@ func (s *Session) LaneSecret(lane int) [32]byte { return s.secret.derive("tokens
 
 // PeerExited reports whether the peer is known to be a process on this host that
 // is no longer running.
-func (s *Session) PeerExited() bool { return s.Peer.PID > 0 && exited(s.Peer.PID) }
+func (s *Session) PeerExited() bool {
+	return s.Peer.PID > 0 && s.Peer.PID != s.proxyPID && exited(s.Peer.PID)
+}

@@ -2,6 +2,7 @@ package connect
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"log/slog"
 	"net"
@@ -73,6 +74,10 @@ func (l *Listener) open(o *opening, hello []byte, place *place) error {
 	if err := l.admit(o.session.Peer); err != nil {
 		return err
 	}
+	// Before any join shows the session's id, with which a stranger could ask for its epitaph.
+	if o.session.Resumer != nil {
+		l.c.sessions.remember(o.session)
+	}
 	if o.tcpLanes > 1 {
 		if err := o.gatherLanes(place); err != nil {
 			return err
@@ -97,11 +102,9 @@ func (l *Listener) complete(o *opening) error {
 	if err := checkRoom(o.ch.socket, o.descriptorsToStart()); err != nil {
 		return err
 	}
-	if o.session.Resumer != nil {
-		l.c.sessions.remember(o.session)
-	}
+	seal := sha256.Sum256(l.c.epitaph(o.session.id))
 	// The whole handshake fits a socket's buffer, so no peer can make this wait.
-	if err := o.ch.send(kindReady, nil); err != nil {
+	if err := o.ch.send(kindReady, seal[:]); err != nil {
 		return err
 	}
 	if err := o.finish(); err != nil {

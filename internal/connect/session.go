@@ -25,15 +25,20 @@ type Session struct {
 	FailoverWindow time.Duration
 	// Resumer is nil unless failover is on, and both sides allow TCP.
 	Resumer Resumer
+	// Tentative is set with Resumer: the listener cannot know that the dial was not given
+	// up as the handshake ended, until the dialler's endpoint greets it.
+	Tentative bool
 	// Restorer is nil unless there is a Resumer, and a transport other than TCP.
 	Restorer Restorer
 
 	id        digest
 	secret    secret
 	transport transport // the Restorer's
+	proxyPID  int       // of the process at the other end of a Unix socket, unless that is shown to be the peer
 
 	routes []address   // dialler only: the dialled address, then DialOptions.Via
 	tls    *tls.Config // dialler only
+	seal   digest      // dialler only: the hash of the listener's epitaph
 
 	table  *sessionTable // listener only
 	resume struct {

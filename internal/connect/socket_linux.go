@@ -3,6 +3,7 @@
 package connect
 
 import (
+	"crypto/rand"
 	"errors"
 	"io"
 	"net"
@@ -109,6 +110,12 @@ func credentials(socket *net.UnixConn) hwio.Credentials {
 		})
 	}
 	return found
+}
+
+// nameSocket names a Unix socket that has yet to connect. If that is refused, the
+// peer's exit only looks like a cut.
+func nameSocket(fd uintptr) {
+	_ = unix.Bind(int(fd), &unix.SockaddrUnix{Name: socketPrefix + rand.Text()})
 }
 
 // bindToDevice makes a socket use that interface whatever the routes prefer.

@@ -17,5 +17,6 @@ func (ch *channel) recvParcel() (kind, parcel, error) {
 	return k, parcel{body, noFile}, err
 }
 
+func nameSocket(uintptr)                         {}
 func closeFile(int)                              {}
 func credentials(*net.UnixConn) hwio.Credentials { return hwio.Credentials{UID: -1} }

@@ -30,6 +30,10 @@ type (
 	Unwatch struct{}
 	// Drain has it report [Drained] once the peer has all that was sent until now.
 	Drain struct{}
+	// Greet has it tell the peer that this side's endpoint runs. That reports [Greeted].
+	Greet struct{}
+	// Leave has it say, ahead of the lane's frames, what Close says only if there is room.
+	Leave struct{}
 )
 
 func (Resume) command()      {}
@@ -39,6 +43,8 @@ func (OpenTunnel) command()  {}
 func (Probe) command()       {}
 func (Unwatch) command()     {}
 func (Drain) command()       {}
+func (Greet) command()       {}
+func (Leave) command()       {}
 
 // Manage makes a new journal one of an endpoint's lanes, whose manager will bring it
 // other carriers. Report runs under the lane's turn.
@@ -73,6 +79,12 @@ func (j *Journal) Do(c Command) {
 		}
 	case Drain:
 		j.drain()
+	case Greet:
+		j.queue(hwio.Frame{Header: hwio.Header{Kind: kindGreeting}})
+		j.push()
+	case Leave:
+		j.queue(hwio.Frame{Header: hwio.Header{Kind: kindClosed}})
+		j.push()
 	}
 }
 

@@ -50,6 +50,8 @@ type (
 	PeerClosed struct{}
 	// Drained answers [Drain].
 	Drained struct{}
+	// Greeted says that the peer has had a [Greet].
+	Greeted struct{}
 )
 
 func (Down) event()           {}
@@ -61,6 +63,7 @@ func (TunnelAccepted) event() {}
 func (PeerCut) event()        {}
 func (PeerClosed) event()     {}
 func (Drained) event()        {}
+func (Greeted) event()        {}
 
 // TakeLanes returns a bit for each lane that the peer has named until now. No
 // other PeerCut is reported before that, so a peer cannot fill a mailbox with them.

@@ -25,6 +25,8 @@ const (
 	kindClosed
 	// kindProvider names, as its payload, the provider whose tokens the sender can answer.
 	kindProvider
+	// kindGreeting says that the sender's endpoint runs. It comes at most once.
+	kindGreeting
 
 	reservedKinds = 16
 )

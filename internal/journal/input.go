@@ -15,6 +15,7 @@ type input struct {
 	partial    partial
 	opening    *hwio.Header // a kindSwitch, which must wait until the carrier's Poll has returned
 	epoch      uint64       // of the latest TX token that was answered
+	greeted    bool
 	peerClosed bool
 	refused    bool // the carrier brought a bad frame, and is read no further
 }
@@ -129,6 +130,9 @@ func (j *Journal) control(h hwio.Header, payload []byte) (more bool) {
 		err = j.onTX(payload)
 	case h.Kind == kindRX:
 		err = j.onRX(payload)
+	case h.Kind == kindGreeting && !j.in.greeted:
+		j.in.greeted = true
+		j.report(Greeted{})
 	case h.Kind == kindProvider:
 		j.onProvider(payload)
 	case h.Kind == kindCut && j.identity.dialler:

@@ -40,6 +40,16 @@ func (m *Manager) MayEnd() bool {
 	return !m.any(m.mayReachPeer)
 }
 
+// Leave tells the peer that this side is ending without a goodbye, and reports whether
+// it could yet hear. If so, the endpoint is lost when the peer hangs up.
+func (m *Manager) Leave() bool {
+	m.leaving = true
+	for lane := range m.lanes {
+		m.host.Command(lane, journal.Leave{})
+	}
+	return !m.peerEnded && m.any(func(s laneState) bool { return s.route != nothing })
+}
+
 func (m *Manager) mayReachPeer(s laneState) bool {
 	switch {
 	case s.route != nothing:

@@ -32,13 +32,16 @@ type Manager struct {
 	session     *connect.Session
 	log         *slog.Logger
 	checkPeriod time.Duration
+	confirmed   chan struct{} // closed unless tentative
 
 	lanes     []laneState
 	watching  timer
 	exitTimer timer // see exitPoll
 	restore   restore
 	closing   closeHandshake
+	tentative bool // see greet.go
 	peerEnded bool
+	leaving   bool // see Leave
 	stopped   bool
 
 	// Failovers counts outages that ended, and Replayed the frames sent again.
@@ -50,6 +53,10 @@ func NewManager(host Host, ref *actors.Ref, session *connect.Session, peerTimeou
 	m := &Manager{
 		host: host, ref: ref, session: session, log: log, lanes: make([]laneState, len(session.Conns)),
 		checkPeriod: min(max(peerTimeout/checksPerTimeout, minCheckPeriod), maxCheckPeriod),
+		confirmed:   make(chan struct{}), tentative: true,
+	}
+	if !session.Tentative {
+		m.confirm()
 	}
 	limit := journal.MaxPayload // any lane may come to carry any other
 	for _, conn := range session.Conns {
@@ -68,6 +75,9 @@ func (m *Manager) Journal(lane int) *journal.Journal { return m.lanes[lane].jour
 
 // Start follows the start of the lanes.
 func (m *Manager) Start() {
+	if m.tentative && m.session.Dialled {
+		m.host.Command(0, journal.Greet{})
+	}
 	if r := m.session.Restorer; r != nil && !m.session.Dialled {
 		r.OnRestore(func(r connect.Restored) { m.ref.Tell(restored{Restored: r}) })
 	}

@@ -101,6 +101,8 @@ func (m *Manager) OnEvent(event journal.Event) {
 		if m.peerEnded = true; !m.stopped {
 			m.repair()
 		}
+	case journal.Greeted:
+		m.onGreeted()
 	case journal.Drained:
 		m.closing.acknowledged = true
 	}

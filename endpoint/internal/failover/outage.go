@@ -58,6 +58,9 @@ func (m *Manager) adopt(lane int, carrier hwio.Conn, r route) {
 		}
 		return
 	}
+	if !m.session.Dialled {
+		m.confirm()
+	}
 	s := &m.lanes[lane]
 	if s.route == own {
 		// The peer's answer to a cut can come before the lane's own report of it.
@@ -119,6 +122,7 @@ func (m *Manager) onUp(lane int, delivered uint64, replayed int) {
 		return
 	}
 	s.up = true
+	m.confirm()
 	m.Replayed += uint64(replayed)
 	carrier := "a surviving lane"
 	if s.route == own {

@@ -15,8 +15,8 @@ const (
 	urgentPause = backoff.Last
 	calmPause   = 8 * time.Second
 
-	// A redial that hangs is given up after this, and longer each time, since the
-	// kernel's own retries soon come too far apart.
+	// A redial that hangs is given up after this, and longer each time, so that a slow
+	// link can finish one. Meanwhile it tries further connections by itself.
 	firstPatience = time.Second
 )
 
@@ -89,6 +89,7 @@ func (m *Manager) onRedialled(result redialled) {
 	if !errors.Is(r.err, connect.ErrNoListener) {
 		r.refusedSince = m.ref.Now()
 	}
+	m.peerEnded = m.peerEnded || errors.Is(err, connect.ErrForgotten)
 	if r.err = err; err == nil {
 		m.adopt(lane, conn, own)
 		m.after(&r.timer, r.patience(), tokensOverdue, lane)

@@ -25,7 +25,7 @@ func (m *Manager) repair() {
 	if m.session.Peer.PID > 0 && !m.exitTimer.running() && m.any(func(s laneState) bool { return s.cause != nil }) {
 		m.after(&m.exitTimer, exitPoll, exitPollDue, 0)
 	}
-	if !m.session.Dialled || m.peerEnded {
+	if !m.session.Dialled || m.peerEnded || m.leaving {
 		return
 	}
 	survivor := m.survivor()
@@ -56,10 +56,16 @@ func (m *Manager) hopeless() error {
 	switch {
 	case first.route != nothing:
 		return nil
+	case m.any(func(s laneState) bool { return errors.Is(s.redial.err, connect.ErrForgotten) }):
+		return connect.ErrForgotten
 	case m.peerEnded || m.session.PeerExited():
 		return io.EOF
+	case m.tentative && !m.session.Dialled:
+		return fmt.Errorf("%w, before the dial had returned", first.cause)
 	case m.any(func(s laneState) bool { return s.route == own }):
 		return nil
+	case m.leaving:
+		return first.cause
 	case m.session.Resumer == nil:
 		return fmt.Errorf("%w, and failover needs both sides to allow TCP", first.cause)
 	case m.any(func(s laneState) bool { return !errors.Is(s.redial.err, connect.ErrGone) }):
