@@ -230,7 +230,7 @@ func (m *Matcher) Close(err error) {
 	m.failPosted(nil, err)
 	for _, p := range m.peers.Items() {
 		m.failPosted(p, err)
-		p.dropAll()
+		p.dropAll(false)
 		refreshAll(&p.subs)
 	}
 	refreshAll(&m.subs)

@@ -248,21 +248,21 @@ func (p *Peer) Close(err error) {
 	p.closed = err
 	p.inPlace.usable.Store(false)
 	p.Matcher.failPosted(p, err)
-	if !p.spared {
-		p.dropAll()
-	}
+	p.dropAll(p.spared)
 	p.refreshSubscriptions()
 }
 
-// Spare has Close leave the peer's messages to its consumer. The lock is held.
+// Spare has Close leave to the consumer the active messages whose sends are over. The lock is held.
 func (p *Peer) Spare() { p.spared = true }
 
-func (p *Peer) dropAll() {
+func (p *Peer) dropAll(spare bool) {
 	for p.held.Len() > 0 {
 		p.Matcher.Drop(p.held.Pop(), wire.Dropped, "")
 	}
 	for u := range p.Kept() {
-		p.Matcher.Drop(u, wire.Dropped, "")
+		if !spare || u.Tag() != wire.NoCall || u.announcement != nil {
+			p.Matcher.Drop(u, wire.Dropped, "")
+		}
 	}
 }
 

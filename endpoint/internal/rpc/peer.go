@@ -29,7 +29,7 @@ type Peer struct {
 	handlers Handlers         // the server's, or a private endpoint's own once it has them
 	link     fifo.Link[*Peer] // in Server.waiting
 	accepted bool
-	departed bool                 // it was the peer that ended the endpoint
+	departed bool                 // it was the peer that began to end the endpoint
 	running  int                  // handlers; at most Server.limit
 	calls    seqmap.Map[*Request] // those of them that are calls
 	lastRun  uint64               // calls start in order, so no later one has
@@ -88,6 +88,14 @@ func (p *Peer) spareIfDeparted() {
 	if p.accepted && p.departed {
 		p.requests.Spare()
 	}
+}
+
+// Depart acts on the peer's Closing.
+func (p *Peer) Depart() {
+	p.server.matcher.Lock()
+	defer p.server.matcher.Unlock()
+	p.departed = true
+	p.spareIfDeparted()
 }
 
 // Accepted reports whether Accept has been called.
@@ -210,7 +218,7 @@ func (p *Peer) Disconnect(cause error) {
 	m := p.server.matcher
 	m.Lock()
 	defer m.Unlock()
-	p.departed = errors.Is(cause, hwio.ErrPeerClosed) || errors.Is(cause, hwio.ErrPeerLost)
+	p.departed = p.departed || errors.Is(cause, hwio.ErrPeerLost)
 	p.spareIfDeparted()
 	for _, number := range p.calls.Keys() {
 		p.calls.Get(number).ctx.Cancel(cause)

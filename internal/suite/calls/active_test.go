@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"io"
 	"sync"
 	"testing"
 
@@ -201,4 +202,35 @@ func TestWhatADepartedPeerSentRunsThoughServeClosesItsEndpoint(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWhatAClosingPeerSentRunsThoughItsStreamsEndClosesTheEndpoint(t *testing.T) {
+	testutil.Each(t, func(t *testing.T, s testutil.Setup) {
+		const sent = 10
+		h := newHeld()
+		release := sync.OnceFunc(func() { close(h.release) })
+		defer release()
+		f := newFixture(t, s, h.handle, tagwire.WithHandlerLimit(1))
+		_, err := f.ep.OpenStream(f.ctx)
+		require.NoError(t, err)
+		stream, err := f.back.Streams().Accept()
+		require.NoError(t, err)
+		for range sent {
+			require.NoError(t, f.ep.SendActive(f.ctx, testID, nil, nil))
+		}
+		queued := f.ep.CallAsync(f.ctx, testID, nil, nil) // which keeps the close from ending
+		closed := make(chan error, 1)
+		go func() { closed <- f.ep.Shutdown(f.ctx) }()
+
+		_, err = io.ReadAll(stream)
+		require.NoError(t, err)
+		require.NoError(t, f.back.Shutdown(f.ctx))
+		require.NoError(t, <-closed)
+		require.ErrorIs(t, tagwire.WaitAll(queued), tagwire.ErrRetry)
+		release()
+		for range sent {
+			wait.Receive(t, testutil.Patience, h.started)
+		}
+		require.Zero(t, f.back.Stats().UnexpectedBytes)
+	})
 }
