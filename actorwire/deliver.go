@@ -109,22 +109,19 @@ func (n *Node) reject(l outgoing, cause error) {
 
 func (in *inbound) deliverSystem(pid *actor.PID, message any) error {
 	n := in.node
+	process, _ := n.system.ProcessRegistry.GetLocal(pid.Id) // once, since the name may change hands
 	switch m := message.(type) {
 	case *actor.Stop:
 	case *actor.Watch:
 		if m.Watcher == nil {
 			return errMalformed
 		}
-		// One look-up, since the name may change hands meanwhile.
-		process, _ := n.system.ProcessRegistry.GetLocal(pid.Id)
 		n.watches.addIncoming(m.Watcher, pid, process, in)
-		process.SendSystemMessage(n.system.NewLocalPID(pid.Id), m)
-		return nil
 	case *actor.Unwatch:
 		if m.Watcher == nil {
 			return errMalformed
 		}
-		n.watches.removeIncoming(m.Watcher, pid)
+		n.watches.removeIncoming(m.Watcher, pid, process)
 	case *actor.Terminated:
 		if m.Who == nil {
 			return errMalformed
@@ -136,7 +133,7 @@ func (in *inbound) deliverSystem(pid *actor.PID, message any) error {
 	default:
 		return fmt.Errorf("%T is not a system message that can cross between nodes", message)
 	}
-	n.sendLocal(pid.Id, message)
+	process.SendSystemMessage(n.system.NewLocalPID(pid.Id), message)
 	return nil
 }
 

@@ -47,6 +47,11 @@ type watched struct {
 	actors []watchedActor // oldest first; never empty
 }
 
+// others returns the actors but that one, in w's own memory.
+func (w watched) others(process actor.Process) []watchedActor {
+	return slices.DeleteFunc(w.actors, func(a watchedActor) bool { return a.process == process })
+}
+
 type watchedActor struct {
 	process actor.Process
 	serial  uint32 // of the last Watch
@@ -138,14 +143,20 @@ func (all *watches) addIncoming(watcher, target *actor.PID, process actor.Proces
 		all.incoming = map[incomingWatch]watched{}
 	}
 	key := incomingWatch{watcher.Address, watchIDs{watcher.Id, target.Id}}
-	others := slices.DeleteFunc(all.incoming[key].actors, func(a watchedActor) bool { return a.process == process })
-	all.incoming[key] = watched{in, append(others, watchedActor{process, target.RequestId})}
+	all.incoming[key] = watched{in, append(all.incoming[key].others(process), watchedActor{process, target.RequestId})}
 }
 
-func (all *watches) removeIncoming(watcher, target *actor.PID) {
+// removeIncoming leaves the name's earlier actors, which do not get the Unwatch and so will answer.
+func (all *watches) removeIncoming(watcher, target *actor.PID, process actor.Process) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	delete(all.incoming, incomingWatch{watcher.Address, watchIDs{watcher.Id, target.Id}})
+	key := incomingWatch{watcher.Address, watchIDs{watcher.Id, target.Id}}
+	w := all.incoming[key]
+	if w.actors = w.others(process); len(w.actors) > 0 {
+		all.incoming[key] = w
+	} else {
+		delete(all.incoming, key)
+	}
 }
 
 // answerIncoming returns the inbound and the serial number of the oldest watch, if there is one.

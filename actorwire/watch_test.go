@@ -10,6 +10,8 @@ import (
 	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
+type unwatch struct{ pid *actor.PID }
+
 // spawnWatcher returns an actor that watches each PID that it is asked, and what it hears.
 func (n *node) spawnWatcher(name string) (*actor.PID, <-chan *actor.Terminated) {
 	ends := make(chan *actor.Terminated, 4)
@@ -17,6 +19,8 @@ func (n *node) spawnWatcher(name string) (*actor.PID, <-chan *actor.Terminated) 
 		switch m := ctx.Message().(type) {
 		case *actor.PID:
 			ctx.Watch(m)
+		case unwatch:
+			ctx.Unwatch(m.pid)
 		case *actor.Terminated:
 			ends <- m
 		}
@@ -25,7 +29,7 @@ func (n *node) spawnWatcher(name string) (*actor.PID, <-chan *actor.Terminated) 
 }
 
 func TestAWatcherHearsOfEachActorThatHasHadAName(t *testing.T) {
-	for _, ending := range []string{"actor", "node"} {
+	for _, ending := range []string{"actor", "node", "actor, after an Unwatch"} {
 		t.Run(ending, func(t *testing.T) {
 			a, b := start(t, anyTransport), start(t, anyTransport)
 			watcher, ends := a.spawnWatcher("watcher")
@@ -48,11 +52,15 @@ func TestAWatcherHearsOfEachActorThatHasHadAName(t *testing.T) {
 			watch(pid)
 			a.Stop(pid)
 			wait.Receive(t, patience, unnamed)
-			watch(b.spawn("worker", echo))
+			next := b.spawn("worker", echo)
+			if ending == "actor, after an Unwatch" {
+				a.Send(watcher, unwatch{next})
+			}
+			watch(next)
 			release()
 			require.Equal(t, actor.TerminatedReason_Stopped, wait.Receive(t, patience, ends).Why)
 
-			if ending == "actor" {
+			if ending != "node" {
 				a.Stop(pid)
 			} else {
 				require.NoError(t, b.Shutdown(t.Context()))
