@@ -86,6 +86,7 @@ func TestRunNamesAMissingProgram(t *testing.T) {
 func TestRunUnderNohupSurvivesAHangup(t *testing.T) {
 	signal.Ignore(syscall.SIGHUP)
 	defer signal.Reset(syscall.SIGHUP)
+	defer signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // Reset alone does not undo Ignore
 	status, _, stderr := script(t, `kill -HUP $PPID $$`)
 	require.Zero(t, status, stderr)
 }
