@@ -84,6 +84,7 @@ func (j *Journal) Do(c Command) {
 		j.push()
 	case Leave:
 		j.queue(hwio.Frame{Header: hwio.Header{Kind: kindClosed}})
+		j.out.left = true
 		j.push()
 	}
 }

@@ -15,6 +15,7 @@ var errSealed = fmt.Errorf("lane %w: it has given a token", hwio.ErrClosed)
 type output struct {
 	open     bool // the lane's frames may go
 	midFrame bool // the carrier refused one of them, and may hold part of it
+	left     bool // the peer will read no more of them from this carrier; see Leave
 	backlog  backlog
 	acked    uint64 // frames that the peer is known to have
 
@@ -35,7 +36,7 @@ type output struct {
 func (o *output) hasDue() bool { return len(o.due) > 0 }
 
 func (o *output) reset() {
-	o.open, o.midFrame = false, false
+	o.open, o.midFrame, o.left = false, false, false
 	o.clearDue()
 }
 
@@ -143,6 +144,7 @@ func (j *Journal) push() {
 	if !o.hasDue() || o.midFrame {
 		return
 	}
+	o.open = o.open && !o.left
 	taken, err := j.carrier.Post(o.due[o.next:min(o.next+dueBatch, len(o.due))])
 	o.next += taken
 	switch {

@@ -50,3 +50,22 @@ func TestConnectionThatFailedAPostTakesNothingFromATunnel(t *testing.T) {
 	assert.Zero(t, taken)
 	assert.Len(t, w.carrier.posted, 2)
 }
+
+// The peer reads no further, so a frame that was taken would be a send that succeeds and is lost.
+func TestOnlyTheFrameInHandLeavesAfterLeave(t *testing.T) {
+	w := newWitness(t)
+	w.carrier.room = 0
+	frames := make([]hwio.Frame, 3)
+	taken, err := w.journal.Post(frames)
+	require.NoError(t, err)
+	require.Zero(t, taken)
+
+	w.journal.Do(Leave{})
+	w.carrier.room = 10
+	for _, want := range []int{1, 0} {
+		taken, err = w.journal.Post(frames)
+		require.NoError(t, err)
+		require.Equal(t, want, taken)
+	}
+	assert.Equal(t, []hwio.Frame{signal(kindClosed, 0, 0)}, w.carrier.posted[3:])
+}

@@ -75,7 +75,7 @@ func (j *Journal) onRX(payload []byte) error {
 	}
 	replayed := int(o.backlog.count - o.acked)
 	o.backlog.after(o.acked, j.queue)
-	o.open, o.replaying = true, replayed > 0
+	o.open, o.replaying = !o.left, replayed > 0
 	j.report(Up{j.carrierID(), o.acked, replayed})
 	return j.onAck(o.acked)
 }
