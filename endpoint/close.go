@@ -130,7 +130,7 @@ func (c *closeState) closing() bool { return c.first != nil || c.ended != nil }
 // explains reports whether err only says that the endpoint, or its peer's sending, has ended.
 func (c *closeState) explains(err error) bool {
 	return c.peerClosing && errors.Is(err, hwio.ErrPeerClosed) || errors.Is(err, c.fin) ||
-		c.shuttingDown && errors.Is(err, hwio.ErrClosed) || errors.Is(err, c.ended)
+		c.shuttingDown && errors.Is(err, hwio.ErrClosed) || errors.Is(err, c.aborted) || errors.Is(err, c.ended)
 }
 
 // beginClosing notes which side began to close, unless one already has.

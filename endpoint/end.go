@@ -37,7 +37,8 @@ func (e *Endpoint) endByForce(cause error) {
 		e.end(c.first, nil) // failover was only waiting for the peer's sake
 	}
 	closed, result := e.wrap(hwio.ErrClosed), e.wrap(fmt.Errorf("closed before everything was delivered: %w", cause))
-	if e.closeState.ended == nil && e.failover != nil && e.failover.Leave() {
+	givenUp := e.session.Dialled && !e.handlers.Accepted() // a dial that failed, whose lanes have room
+	if e.closeState.ended == nil && e.failover != nil && !givenUp && e.failover.Leave() {
 		e.awaitHangUp(closed, result) // or the peer would take this for a cut
 		return
 	}
