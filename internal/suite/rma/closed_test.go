@@ -175,15 +175,15 @@ func TestCloseMayRaceWithSmallOperations(t *testing.T) {
 				}
 				require.ErrorIs(t, err, tagwire.ErrClosed, name)
 				require.NoError(t, <-closed)
-				discardArrived(l.ep)
+				discardArrived(t, l.ep)
 			}
 		}
 	})
 }
 
-func discardArrived(ep *tagwire.Endpoint) {
+func discardArrived(t *testing.T, ep *tagwire.Endpoint) {
 	for _, found, _ := ep.TryProbe(tagwire.Any()); found; _, found, _ = ep.TryProbe(tagwire.Any()) {
-		ep.DiscardOne(tagwire.Any())
+		require.NoError(t, ep.DiscardOne(tagwire.Any()))
 	}
 }
 
