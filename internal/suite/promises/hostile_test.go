@@ -138,8 +138,10 @@ func TestPromise6_APeerThatAsksAndNeverReadsIsThrownOut(t *testing.T) {
 		l := newLiar(t, s, listen(t, w))
 		l.deaf = true
 		batch := make(frames, 256)
-		for id := uint64(1); ; {
-			require.Less(t, id, uint64(1<<20), "the worker keeps every answer")
+		for id := uint64(1); l.ep.Err() == nil; {
+			// The liar's own count would include what sockets hold, and what a closing one discards.
+			lane := l.ep.Stats().Lanes[0]
+			require.Less(t, lane.FramesReceived, lane.FramesSent+1<<19, "the worker keeps every answer")
 			for i := range batch {
 				batch[i], id = rts(id, 1), id+1
 			}
