@@ -48,8 +48,8 @@ func (w *Worker) Endpoints() iter.Seq[*endpoint.Endpoint] {
 	}
 }
 
-// Stats returns the totals of every endpoint that the worker has or has had. It
-// works after the worker's end too.
+// Stats returns the totals of every endpoint that the worker has or has had, each up to
+// its end. It works after the worker's end too.
 func (w *Worker) Stats() endpoint.Stats {
 	return w.collectStats(func(*endpoint.Endpoint, int, endpoint.Stats) {})
 }
