@@ -152,7 +152,12 @@ func (all *watches) removeIncoming(watcher, target *actor.PID, process actor.Pro
 	defer all.mu.Unlock()
 	key := incomingWatch{watcher.Address, watchIDs{watcher.Id, target.Id}}
 	w := all.incoming[key]
-	if w.actors = w.others(process); len(w.actors) > 0 {
+	all.setIncoming(key, watched{w.in, w.others(process)})
+}
+
+// setIncoming keeps no entry without an actor. It needs mu.
+func (all *watches) setIncoming(key incomingWatch, w watched) {
+	if len(w.actors) > 0 {
 		all.incoming[key] = w
 	} else {
 		delete(all.incoming, key)
@@ -168,9 +173,7 @@ func (all *watches) answerIncoming(watcher, target *actor.PID) (_ *inbound, seri
 	if !ok {
 		return nil, 0
 	}
-	if delete(all.incoming, key); len(w.actors) > 1 {
-		all.incoming[key] = watched{w.in, w.actors[1:]}
-	}
+	all.setIncoming(key, watched{w.in, w.actors[1:]})
 	return w.in, w.actors[0].serial
 }
 

@@ -80,13 +80,10 @@ func (c *Claim) RecvScatterAsync(ctx context.Context, bufs ...[]byte) actors.Fut
 		return c.RecvAsync(ctx, bufs[0])
 	}
 	e := c.endpoint()
-	var holds memh.BufferRefSet
-	defer holds.Release()
-	if _, err := holdPieces(&holds, e.memory, bufs, "scattered receive"); err != nil {
+	target, err := scatterTarget(e.memory, bufs)
+	if err != nil {
 		return failed[Info](e.wrap(err))
 	}
-	var target lane.Source
-	target.Gather(e.memory, bufs)
 	return c.receive(ctx, target)
 }
 

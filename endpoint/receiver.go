@@ -77,14 +77,21 @@ func (r *receiver) RecvScatterAsync(ctx context.Context, tags proto.Match, bufs 
 	if err := r.check(ctx, tags); err != nil {
 		return failed[Info](err)
 	}
-	var holds memh.BufferRefSet
-	defer holds.Release()
-	if _, err := holdPieces(&holds, r.matcher.memory, bufs, "scattered receive"); err != nil {
+	target, err := scatterTarget(r.matcher.memory, bufs)
+	if err != nil {
 		return failed[Info](r.scope.From.Wrap(err))
 	}
-	var target lane.Source
-	target.Gather(r.matcher.memory, bufs)
 	return r.async(ctx, tags, nil, &target)
+}
+
+// scatterTarget holds the buffers of a scattered receive, which must be host memory.
+func scatterTarget(memory *memh.Table, bufs [][]byte) (target lane.Source, err error) {
+	var holds memh.BufferRefSet
+	defer holds.Release()
+	if _, err = holdPieces(&holds, memory, bufs, "scattered receive"); err == nil {
+		target.Gather(memory, bufs)
+	}
+	return target, err
 }
 
 // RecvRegion is Recv into n bytes of region from offset. It is the way to

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/tagwire/tagwire/endpoint"
+	"github.com/tagwire/tagwire/internal/connect"
 )
 
 // DialStream opens a stream to the worker that listens at addr, and returns an
@@ -23,8 +23,7 @@ func (w *Worker) DialStream(ctx context.Context, addr string) (net.Conn, error) 
 		d, mine := w.dialled.join(addr)
 		if mine {
 			d.endpoint, d.err = w.Dial(ctx, addr)
-			deadline, timed := ctx.Deadline() // a dial can notice it before ctx does
-			if d.abandoned = ctx.Err() != nil || timed && !time.Now().Before(deadline); d.err != nil {
+			if d.abandoned = connect.ContextError(ctx) != nil; d.err != nil {
 				w.dialled.drop(addr, d)
 			} else {
 				w.shared.DeclareStreamsOnly(d.endpoint)

@@ -20,7 +20,7 @@ import (
 type Connector struct {
 	cfg        *config.Config
 	id         hwio.ID
-	key        secret        // of epitaphs; no peer has it
+	key        secret        // of end proofs; no peer has it
 	tls        *tls.Config   // nil without TLS
 	timeout    time.Duration // of one handshake
 	transports []transport   // in order of preference

@@ -59,12 +59,18 @@ func (c *Connector) parseRoutes(addr string, via []string) ([]address, error) {
 	return routes, nil
 }
 
-// withContext makes err match the error of a caller's context that has ended.
-func withContext(ctx context.Context, err error) error {
+// ContextError is ctx.Err as a dial sees it: a socket's timer can beat the context's.
+func ContextError(ctx context.Context) error {
 	ended := ctx.Err()
 	if deadline, ok := ctx.Deadline(); ended == nil && ok && !time.Now().Before(deadline) {
-		ended = context.DeadlineExceeded // a socket's timer can beat the context's
+		return context.DeadlineExceeded
 	}
+	return ended
+}
+
+// withContext makes err match the error of a caller's context that has ended.
+func withContext(ctx context.Context, err error) error {
+	ended := ContextError(ctx)
 	if ended == nil || errors.Is(err, ended) {
 		return err
 	}
@@ -163,7 +169,7 @@ func (o *opening) asDialler() error {
 		return err
 	}
 	d := decoder{rest: body}
-	d.fill(o.session.seal[:])
+	d.fill(o.session.endHash[:])
 	if err := d.end(kindReady); err != nil {
 		return err
 	}

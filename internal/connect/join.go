@@ -146,7 +146,7 @@ func (s *Session) joinOver(ctx context.Context, socket net.Conn, request join, w
 	switch {
 	case err != nil:
 		return ch.doubt(err)
-	case k == kindGone && sha256.Sum256(body) == s.seal:
+	case k == kindGone && sha256.Sum256(body) == s.endHash:
 		win() // the other attempts have nothing to wait for
 		return ErrForgotten
 	case k == kindGone:
@@ -187,7 +187,7 @@ func (c *Connector) serveJoin(ch *channel, body []byte) error {
 	s := c.sessions.find(&request)
 	if s == nil {
 		if request.resume { // or the session may be live
-			_ = ch.send(kindGone, c.epitaph(request.session)) // the denial fails too
+			_ = ch.send(kindGone, c.endProof(request.session)) // the denial fails too
 		}
 		return errNoSession
 	}
@@ -224,11 +224,11 @@ func (c *Connector) serveJoin(ch *channel, body []byte) error {
 	return nil
 }
 
-// epitaph proves that this worker has forgotten a session, whose secret can then prove
+// endProof shows that this worker has forgotten a session, whose secret can then prove
 // nothing. The dialler gets its hash as the session opens, and nobody sees it until the end.
-func (c *Connector) epitaph(session digest) []byte {
-	epitaph := c.key.derive("gone", session[:])
-	return epitaph[:]
+func (c *Connector) endProof(session digest) []byte {
+	endProof := c.key.derive("gone", session[:])
+	return endProof[:]
 }
 
 // demandProof returns the dialler's.

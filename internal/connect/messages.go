@@ -27,11 +27,11 @@ const (
 	kindOutcome                   // both ways, ending a Link: outcome
 	kindAdmitted                  // to the dialler: empty; connect the other TCP lanes
 	kindJoined                    // to the listener: empty; they are connected
-	kindReady                     // to the dialler, last: the hash of a new session's epitaph; empty for a join
+	kindReady                     // to the dialler, last: the hash of a new session's end proof; empty for a join
 	kindJoin                      // to the listener, in place of a hello: join
 	kindChallenge                 // to the dialler: challenge
 	kindProof                     // to the listener: a digest
-	kindGone                      // to the dialler, in place of a challenge: an epitaph
+	kindGone                      // to the dialler, in place of a challenge: an end proof
 )
 
 func (k kind) String() string {

@@ -77,7 +77,7 @@ func TestOnlyThePeerCanProveThatASessionHasEnded(t *testing.T) {
 	assert.ErrorIs(t, answerBy(server), ErrForgotten)
 }
 
-func TestEpitaphIsKeptWhileASessionOpensAndLives(t *testing.T) {
+func TestEndProofIsKeptWhileASessionOpensAndLives(t *testing.T) {
 	client, server, via := newWorker(t, resumable), newWorker(t, resumable), rawListen(t)
 	addr := server.listen(anyPort)
 	result := client.startDial(t.Context(), addr, DialOptions{Via: []string{via.Addr().String()}})

@@ -74,7 +74,7 @@ func (l *Listener) open(o *opening, hello []byte, place *place) error {
 	if err := l.admit(o.session.Peer); err != nil {
 		return err
 	}
-	// Before any join shows the session's id, with which a stranger could ask for its epitaph.
+	// Before any join shows the session's id, with which a stranger could ask for its end proof.
 	if o.session.Resumer != nil {
 		l.c.sessions.remember(o.session)
 	}
@@ -102,9 +102,9 @@ func (l *Listener) complete(o *opening) error {
 	if err := checkRoom(o.ch.socket, o.descriptorsToStart()); err != nil {
 		return err
 	}
-	seal := sha256.Sum256(l.c.epitaph(o.session.id))
+	endHash := sha256.Sum256(l.c.endProof(o.session.id))
 	// The whole handshake fits a socket's buffer, so no peer can make this wait.
-	if err := o.ch.send(kindReady, seal[:]); err != nil {
+	if err := o.ch.send(kindReady, endHash[:]); err != nil {
 		return err
 	}
 	if err := o.finish(); err != nil {

@@ -36,9 +36,9 @@ type Session struct {
 	transport transport // the Restorer's
 	proxyPID  int       // of the process at the other end of a Unix socket, unless that is shown to be the peer
 
-	routes []address   // dialler only: the dialled address, then DialOptions.Via
-	tls    *tls.Config // dialler only
-	seal   digest      // dialler only: the hash of the listener's epitaph
+	routes  []address   // dialler only: the dialled address, then DialOptions.Via
+	tls     *tls.Config // dialler only
+	endHash digest      // dialler only: the hash of the listener's end proof
 
 	table  *sessionTable // listener only
 	resume struct {

@@ -68,7 +68,7 @@ func (m *Manager) hopeless() error {
 		return first.cause
 	case m.session.Resumer == nil:
 		return fmt.Errorf("%w, and failover needs both sides to allow TCP", first.cause)
-	case m.any(func(s laneState) bool { return !errors.Is(s.redial.err, connect.ErrGone) }):
+	case m.any(func(s laneState) bool { return !s.foundGone() }):
 		return nil
 	}
 	return first.redial.err

@@ -171,6 +171,26 @@ func TestCancelledLargeMessageIsNeverReceived(t *testing.T) {
 	})
 }
 
+// queueActive sends active messages that wait behind one handler. The function that it returns
+// lets them go, and checks that all run.
+func queueActive(t *testing.T, s testutil.Setup) (f *fixture, requireAllRun func()) {
+	const sent = 10
+	h := newHeld()
+	release := sync.OnceFunc(func() { close(h.release) })
+	f = newFixture(t, s, h.handle, tagwire.WithHandlerLimit(1))
+	t.Cleanup(release) // before the workers close
+	for range sent {
+		require.NoError(t, f.ep.SendActive(f.ctx, testID, nil, nil))
+	}
+	return f, func() {
+		release()
+		for range sent {
+			wait.Receive(t, testutil.Patience, h.started)
+		}
+		require.Zero(t, f.back.Stats().UnexpectedBytes)
+	}
+}
+
 func TestWhatADepartedPeerSentRunsThoughServeClosesItsEndpoint(t *testing.T) {
 	for name, leave := range map[string]func(*tagwire.Endpoint){
 		"closed":  func(ep *tagwire.Endpoint) { _ = ep.Close() },
@@ -178,14 +198,7 @@ func TestWhatADepartedPeerSentRunsThoughServeClosesItsEndpoint(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			testutil.Each(t, func(t *testing.T, s testutil.Setup) {
-				const sent = 10
-				h := newHeld()
-				release := sync.OnceFunc(func() { close(h.release) })
-				defer release()
-				f := newFixture(t, s, h.handle, tagwire.WithHandlerLimit(1))
-				for range sent {
-					require.NoError(t, f.ep.SendActive(f.ctx, testID, nil, nil))
-				}
+				f, requireAllRun := queueActive(t, s)
 				require.NoError(t, f.ep.Send(f.ctx, 1, nil))
 				_, err := f.back.Recv(f.ctx, tagwire.Any(), nil)
 				require.NoError(t, err)
@@ -194,11 +207,7 @@ func TestWhatADepartedPeerSentRunsThoughServeClosesItsEndpoint(t *testing.T) {
 				_, err = f.back.Recv(f.ctx, tagwire.Any(), nil)
 				require.Error(t, err)
 				_ = f.back.Close() // as Serve does when its function's receives end
-				release()
-				for range sent {
-					wait.Receive(t, testutil.Patience, h.started)
-				}
-				require.Zero(t, f.back.Stats().UnexpectedBytes)
+				requireAllRun()
 			})
 		})
 	}
@@ -206,18 +215,11 @@ func TestWhatADepartedPeerSentRunsThoughServeClosesItsEndpoint(t *testing.T) {
 
 func TestWhatAClosingPeerSentRunsThoughItsStreamsEndClosesTheEndpoint(t *testing.T) {
 	testutil.Each(t, func(t *testing.T, s testutil.Setup) {
-		const sent = 10
-		h := newHeld()
-		release := sync.OnceFunc(func() { close(h.release) })
-		defer release()
-		f := newFixture(t, s, h.handle, tagwire.WithHandlerLimit(1))
+		f, requireAllRun := queueActive(t, s)
 		_, err := f.ep.OpenStream(f.ctx)
 		require.NoError(t, err)
 		stream, err := f.back.Streams().Accept()
 		require.NoError(t, err)
-		for range sent {
-			require.NoError(t, f.ep.SendActive(f.ctx, testID, nil, nil))
-		}
 		queued := f.ep.CallAsync(f.ctx, testID, nil, nil) // which keeps the close from ending
 		closed := make(chan error, 1)
 		go func() { closed <- f.ep.Shutdown(f.ctx) }()
@@ -227,10 +229,6 @@ func TestWhatAClosingPeerSentRunsThoughItsStreamsEndClosesTheEndpoint(t *testing
 		require.NoError(t, f.back.Shutdown(f.ctx))
 		require.NoError(t, <-closed)
 		require.ErrorIs(t, tagwire.WaitAll(queued), tagwire.ErrRetry)
-		release()
-		for range sent {
-			wait.Receive(t, testutil.Patience, h.started)
-		}
-		require.Zero(t, f.back.Stats().UnexpectedBytes)
+		requireAllRun()
 	})
 }
