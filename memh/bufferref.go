@@ -29,21 +29,21 @@ func (t *Table) Hold(buf []byte) (h BufferRef) {
 // written stalls the processor for longer than making it takes.
 func (t *Table) HoldInto(h *BufferRef, buf []byte) {
 	h.Bytes, h.Kind, h.Flags = buf, hwio.Host, hwio.Registrable
-	if s := t.find(buf, (*scope).holdSlice); s != nil {
-		h.Memory, h.block, h.refCount = s.describe(buf), s.block, &s.holds
+	if s := t.find(buf, t.holdSlice); s != nil {
+		h.Memory, h.block, h.refCount = s.describe(buf), s.block, s.holdsOf(t)
 	} else if Closed(buf) {
 		h.Kind, h.Flags, h.block = closedKind, 0, closedBlock
 	}
 }
 
-// holdSlice takes a hold for Table.Hold. Once Close has begun it refuses, or operations that
+// holdSlice takes a hold on s for Hold. Once Close has begun it refuses, or operations that
 // overlap could keep that waiting for ever. But memory that would then pass for a plain slice,
 // and fault, is held for as long as it is still there.
-func (s *scope) holdSlice() bool {
+func (t *Table) holdSlice(s *scope) bool {
 	if s.block.foreignHost() || s.block.plot != nil {
-		return s.holds.enter()
+		return s.holdsOf(t).enter()
 	}
-	return s.holds.join()
+	return s.holdsOf(t).join()
 }
 
 // describe returns the description of buf, which lies within s.
@@ -66,10 +66,11 @@ func (t *Table) HoldRegion(r *Region, offset, n int) (BufferRef, error) {
 	if err != nil {
 		return BufferRef{}, err
 	}
-	if !s.reachable() || !s.holds.enter() {
+	holds := s.holdsOf(t)
+	if !s.reachable() || !holds.enter() {
 		return BufferRef{}, ErrRegionClosed
 	}
-	return BufferRef{Memory: m, block: s.block, refCount: &s.holds}, nil
+	return BufferRef{Memory: m, block: s.block, refCount: holds}, nil
 }
 
 var errUnknownKey = fmt.Errorf("%w: unknown key: it was revoked, or is from another worker or an earlier run", hwio.ErrAccess)

@@ -33,7 +33,7 @@ func (s *BufferRefSet) hold(region *scope) bool {
 	if s.has(region) {
 		return true
 	}
-	if !region.holdSlice() {
+	if !s.table.holdSlice(region) {
 		return false
 	}
 	if s.more == nil {
@@ -69,7 +69,7 @@ func (s *BufferRefSet) View(buf []byte) (h BufferRef) {
 func (s *BufferRefSet) Release() {
 	s.first.Release()
 	for region := range s.more {
-		region.holds.leave()
+		region.holdsOf(s.table).leave()
 	}
 	*s = BufferRefSet{}
 }

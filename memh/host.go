@@ -23,15 +23,15 @@ func (t *Table) holdHost(h *HostRef, buf []byte) bool {
 	if t.IsPlain(buf) {
 		return true
 	}
-	s := t.find(buf, (*scope).holdSlice)
+	s := t.find(buf, t.holdSlice)
 	switch {
 	case s == nil:
 		return !Closed(buf)
 	case s.memory.Kind != hwio.Host:
-		s.holds.leave()
+		s.holdsOf(t).leave()
 		return false
 	}
-	h.refCount = &s.holds
+	h.refCount = s.holdsOf(t)
 	return true
 }
 

@@ -44,13 +44,12 @@ func (g *refCount) leave() {
 	}
 }
 
-// shut may be called once. Its result is closed when the last hold has left.
-func (g *refCount) shut() <-chan struct{} {
+// shut may be called once. Drained is then closed when the last hold has left.
+func (g *refCount) shut() {
 	g.drained = make(chan struct{})
 	if g.state.Or(refsShut) == 0 {
 		close(g.drained)
 	}
-	return g.drained
 }
 
 func (g *refCount) open() bool    { return g.state.Load()&refsShut == 0 }

@@ -1,6 +1,7 @@
 package memh
 
 import (
+	"context"
 	"bytes"
 	"errors"
 	"math"
@@ -205,6 +206,61 @@ func TestCloseWaitsForAnotherTablesHolds(t *testing.T) {
 		for range regions {
 			assert.NoError(t, <-closed)
 		}
+	})
+}
+
+func TestShutdownLeavesWhatAnotherTableHoldsToEndLater(t *testing.T) {
+	for _, name := range []string{"whole", "part"} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				d := &countingDomain{limit: 8}
+				owner, user := newTable(t, d), newTable(t)
+				r := alloc(t, owner, 8, hwio.Local)
+				useOnce(t, owner.Hold(r.Bytes()), d)
+				own := owner.Hold(r.Bytes())
+				if name == "part" {
+					r = register(t, owner, r.Bytes()[4:], hwio.Local)
+				}
+				foreign, err := user.HoldRegion(r, 0, 1)
+				require.NoError(t, err)
+
+				ctx, cancel := context.WithCancel(t.Context())
+				cancel()
+				result := make(chan error, 1)
+				go func() { result <- owner.Shutdown(ctx) }()
+				synctest.Wait()
+				assert.Empty(t, result, "its own holds are awaited")
+				own.Release()
+				assert.ErrorIs(t, <-result, context.Canceled)
+				assert.Zero(t, d.open)
+
+				foreign.Bytes[0] = 1
+				foreign.Release()
+				synctest.Wait()
+				assert.Empty(t, owner.byKey)
+			})
+		})
+	}
+}
+
+// Such a slice would otherwise pass for host memory.
+func TestASliceOfAClosingDeviceRegionIsStillHeld(t *testing.T) {
+	buf := testmem.NewDevice(t).Alloc(t, 8, 0).Bytes()
+	synctest.Test(t, func(t *testing.T) {
+		table := newTable(t)
+		r := register(t, table, buf, hwio.Local)
+		first := table.Hold(buf)
+		closed := make(chan error, 1)
+		go func() { closed <- r.Close() }()
+		synctest.Wait()
+
+		late := table.Hold(buf)
+		assert.Equal(t, testmem.Kind, late.Kind)
+		first.Release()
+		synctest.Wait()
+		assert.Empty(t, closed)
+		late.Release()
+		assert.NoError(t, <-closed)
 	})
 }
 

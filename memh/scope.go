@@ -20,12 +20,22 @@ type scope struct {
 	memory hwio.Memory
 	key    Key
 
-	holds refCount
+	holds   refCount // of its own table's operations
+	foreign refCount // of other tables', which the end of its worker does not end
 
 	children map[*scope]struct{}  // guarded by table.mu
 	hooks    map[*func()]struct{} // likewise; see Table.OnRevoke
+	shutting sync.Once
 	ending   sync.Once
 	endErr   error
+}
+
+// holdsOf returns the count for that table's operations.
+func (s *scope) holdsOf(t *Table) *refCount {
+	if t != s.table {
+		return &s.foreign
+	}
+	return &s.holds
 }
 
 // child returns a scope for a part of s, which is yet to enter the table.
@@ -53,32 +63,60 @@ func checkRange(offset, n, length int) error {
 	return nil
 }
 
-// end (1) refuses new holds and the key, (2) ends the children, (3) waits for
-// the holds and (4) frees the block. Every caller waits for all four.
-func (s *scope) end() error {
-	s.ending.Do(func() {
-		t := s.table
+// shut refuses new holds and the key, of s and its children, and waits for their own table's holds.
+func (s *scope) shut() {
+	s.shutting.Do(func() {
 		if s.parent == nil {
 			s.block.condemn()
 		}
-		t.mu.Lock()
-		drained := s.holds.shut()
-		children := slices.Collect(maps.Keys(s.children))
-		t.mu.Unlock()
+		s.table.mu.Lock()
+		s.foreign.shut()
+		s.holds.shut()
+		s.table.mu.Unlock()
 
-		for _, child := range children {
+		for _, child := range s.listChildren() {
+			child.shut()
+		}
+		<-s.holds.drained
+		s.runHooks()
+	})
+}
+
+// drain is shut, and then waits for the other tables' holds too, unless quit is closed first.
+func (s *scope) drain(quit <-chan struct{}) (drained bool) {
+	s.shut()
+	for _, child := range s.listChildren() {
+		if !child.drain(quit) {
+			return false
+		}
+	}
+	select {
+	case <-s.foreign.drained:
+	case <-quit:
+	}
+	return s.foreign.retired()
+}
+
+// end drains s, ends its children and frees the block. Every caller waits for all three.
+func (s *scope) end() error {
+	s.ending.Do(func() {
+		s.drain(nil)
+		for _, child := range s.listChildren() {
 			_ = child.end() // only the block's owner can fail
 		}
-		<-drained
-		s.runHooks()
-
-		t.unlist(s)
+		s.table.unlist(s)
 		if s.parent == nil {
 			s.endErr = s.block.free()
 		}
-		t.forget(s)
+		s.table.forget(s)
 	})
 	return s.endErr
+}
+
+func (s *scope) listChildren() []*scope {
+	s.table.mu.RLock()
+	defer s.table.mu.RUnlock()
+	return slices.Collect(maps.Keys(s.children))
 }
 
 // reachable reports whether a peer may start an access. It is false from the

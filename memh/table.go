@@ -1,6 +1,7 @@
 package memh
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -178,17 +179,33 @@ func (t *Table) forget(s *scope) {
 	delete(t.byKey, s.key.id)
 }
 
-// Close closes every region, waiting for their holds, and the staging pool. That is
-// unpinned first, while the regions keep their devices' contexts alive.
-func (t *Table) Close() error {
+// Close is Shutdown with no deadline.
+func (t *Table) Close() error { return t.Shutdown(context.Background()) }
+
+// Shutdown closes every region, waiting for their holds, and the staging pool. That is
+// unpinned first, while the regions keep their devices' contexts alive. A region that
+// another table still holds when ctx ends is freed later, but has done with the domains.
+func (t *Table) Shutdown(ctx context.Context) error {
 	t.mu.Lock()
 	t.closed = true
 	scopes := slices.Collect(maps.Values(t.byKey))
 	t.mu.Unlock()
 
 	err := t.staging.close()
+	left := 0
 	for _, s := range scopes {
-		err = errors.Join(err, s.end())
+		switch {
+		case s.parent != nil: // it ends with that
+		case s.drain(ctx.Done()):
+			err = errors.Join(err, s.end())
+		default:
+			err = errors.Join(err, s.block.dropPins())
+			left++
+			go func() { _ = s.end() }() // nobody is left to tell
+		}
+	}
+	if left > 0 {
+		err = errors.Join(err, fmt.Errorf("tagwire: closed while another worker's operations were using %d of its regions: %w", left, ctx.Err()))
 	}
 	return err
 }

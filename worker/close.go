@@ -25,9 +25,9 @@ func (w *Worker) Close() error {
 // their goroutines. Then it fails posted receives, shuts down every endpoint at once,
 // waits for the handlers, and closes every region. When it returns, every operation has
 // resolved and the worker has no goroutine, descriptor or mapping left, other than a
-// handler or such a goroutine that has outlasted ctx. Ctx does not end the wait for another
-// worker's operations on those regions. With failover the listeners take no new peers,
-// but keep their ports for redials until the endpoints have ended.
+// handler or such a goroutine that has outlasted ctx. So may another worker's operation
+// on one of its regions, which is freed when that ends. With failover the listeners take
+// no new peers, but keep their ports for redials until the endpoints have ended.
 //
 // It returns the errors of the endpoints that did not close cleanly, joined.
 // Later calls return the same.
@@ -71,7 +71,7 @@ func (w *Worker) Shutdown(ctx context.Context) error {
 	end.finish.Do(func() {
 		w.shared.Close()
 		w.pool.Close()
-		end.result = errors.Join(end.result, handlers, w.memory.Close(), w.connector.Close(), w.stopMetrics())
+		end.result = errors.Join(end.result, handlers, w.memory.Shutdown(ctx), w.connector.Close(), w.stopMetrics())
 		close(end.done)
 	})
 	return end.result
