@@ -25,7 +25,7 @@ func Build(environ []string, settings ...Setting) (*Config, error) {
 // build is Build for a process with that much memory, or with 0 for no limit.
 func build(memory int, environ []string, settings ...Setting) (*Config, error) {
 	cfg := Default()
-	cfg.MemoryBudget, cfg.UnexpectedPerPeer, cfg.UnexpectedTotal = 0, 0, 0 // until they are known not to be set
+	cfg.MemoryBudget, cfg.UnexpectedPerPeer, cfg.UnexpectedTotal, cfg.HandlerLimit = 0, 0, 0, 0 // until they are known not to be set
 	budget := Default().MemoryBudget
 	if memory > 0 {
 		// The garbage collector can double it, and the program needs the rest.
@@ -60,6 +60,7 @@ func (c *Config) settleBudgets(defaultBudget int) error {
 	if c.MemoryBudget == 0 {
 		c.MemoryBudget = max(defaultBudget, times(2, unexpected), times(16*HandlerCost, c.HandlerLimit))
 	}
+	c.HandlerLimit = cmp.Or(c.HandlerLimit, Default().HandlerLimit)
 	if c.UnexpectedTotal == 0 {
 		c.UnexpectedTotal = max(c.MemoryBudget/2, c.UnexpectedPerPeer)
 	}

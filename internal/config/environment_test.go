@@ -115,13 +115,24 @@ func TestUnsetBudgetGivesWayToTheOther(t *testing.T) {
 }
 
 func TestDefaultsFitTheMemoryLimit(t *testing.T) {
-	for memory, want := range map[int][3]int{0: {2 << 30, 1 << 30, 1 << 30}, 64 << 30: {2 << 30, 1 << 30, 1 << 30}, 512 << 20: {128 << 20, 64 << 20, 256 << 20}} {
+	for memory, want := range map[int][3]int{
+		0: {2 << 30, 1 << 30, 1 << 30}, 64 << 30: {2 << 30, 1 << 30, 1 << 30},
+		512 << 20: {128 << 20, 64 << 20, 256 << 20}, 64 << 20: {16 << 20, 8 << 20, 32 << 20},
+	} {
 		got, err := build(memory, nil)
 		require.NoError(t, err)
 		assert.Equal(t, want, [3]int{got.MemoryBudget, got.UnexpectedTotal, got.MaxMessage})
 	}
 	_, err := Build([]string{"TAGWIRE_MEMORY_BUDGET=8M", "TAGWIRE_TOTAL_UNEXPECTED_LIMIT=5M"})
 	assert.ErrorContains(t, err, "got 8 MiB, want at least twice the 5 MiB")
+}
+
+func TestOnlyAChosenHandlerLimitRaisesTheBudget(t *testing.T) {
+	for entry, want := range map[string][2]int{"TAGWIRE_HANDLER_LIMIT=auto": {128, 16 << 20}, "TAGWIRE_HANDLER_LIMIT=256": {256, 64 << 20}} {
+		got, err := build(64<<20, []string{entry})
+		require.NoError(t, err)
+		assert.Equal(t, want, [2]int{got.HandlerLimit, got.MemoryBudget}, entry)
+	}
 }
 
 func FuzzEnvironment(f *testing.F) {
