@@ -6,8 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	mathrand "math/rand/v2"
-	"net"
 	"os"
 	"os/signal"
 	"runtime"
@@ -18,6 +16,7 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/group"
+	"github.com/tagwire/tagwire/internal/perf"
 )
 
 const runHelp = `Usage:
@@ -128,7 +127,7 @@ func runJob(args []string, stdout, stderr io.Writer) error {
 }
 
 func (j *job) start() error {
-	port, err := freePort()
+	port, err := perf.FreePort()
 	if err != nil {
 		return err
 	}
@@ -143,20 +142,6 @@ func (j *job) start() error {
 		j.running[rank] = p
 	}
 	return nil
-}
-
-// freePort picks one below those that the kernel hands out, so that no dial takes it
-// before rank 0 listens.
-func freePort() (_ string, err error) {
-	const first, ports, tries = 10000, 20000, 100
-	for range tries {
-		port := strconv.Itoa(first + mathrand.IntN(ports))
-		var ln net.Listener
-		if ln, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			return port, ln.Close()
-		}
-	}
-	return "", fmt.Errorf("no free port for rank 0: %w", err)
 }
 
 // supervise waits for the ranks to end, and returns the job's status. It writes nothing,

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -56,14 +55,15 @@ func runRanks(ctx context.Context, spec Spec) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	dir, err := os.MkdirTemp("", "tagwire")
+	// With a Unix socket as the root, the "tcp" lanes would be Unix sockets too.
+	port, err := FreePort()
 	if err != nil {
 		return result, err
 	}
 	var processes []*Process
-	defer func() { err = errors.Join(err, closeAll(processes), os.RemoveAll(dir)) }()
+	defer func() { err = errors.Join(err, closeAll(processes)) }()
 	for rank := range spec.Ranks {
-		p, err := Start(ctx, rankRole, string(text), strconv.Itoa(rank), "unix://"+filepath.Join(dir, "root"))
+		p, err := Start(ctx, rankRole, string(text), strconv.Itoa(rank), "127.0.0.1:"+port)
 		if err != nil {
 			return result, err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -88,6 +89,13 @@ func TestOddSizesOverAUnixSocket(t *testing.T) {
 			require.NoError(t, err, "%s of %d bytes", test, size)
 		}
 	}
+}
+
+func TestRanksUseNoUnixSocketForTCP(t *testing.T) {
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "absent")) // so there is nowhere to put one
+	result, err := runRanks(t.Context(), Spec{Test: "allreduce", Transport: "tcp", Size: 8, Ranks: 3, Duration: time.Millisecond})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"tcp"}, result.Via)
 }
 
 func TestNoTestNeedsAnEagerSend(t *testing.T) {
