@@ -169,6 +169,17 @@ func TestInterruptEndsAMeasurement(t *testing.T) {
 	assert.Equal(t, "tagwire perf: interrupted\n", stderr.String())
 }
 
+func TestInterruptKeepsTheServersProfile(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	profile := filepath.Join(t.TempDir(), "cpu")
+	status := run(ctx, []string{"perf", "--duration", "5ms", "--cpuprofile", profile}, writerFunc(cancel), io.Discard)
+	assert.Equal(t, exitInterrupted, status)
+	written, err := os.ReadFile(profile + ".server")
+	require.NoError(t, err)
+	assert.NotEmpty(t, written)
+}
+
 type writerFunc func()
 
 func (f writerFunc) Write(p []byte) (int, error) {

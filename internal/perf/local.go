@@ -13,9 +13,10 @@ const serverRole = "server"
 
 // StartServer starts a server on the loopback interface in a second process,
 // whose Line is its address. The program must call [ServeIfChild]. If profile
-// is not empty, the server writes a CPU profile to that file.
+// is not empty, the server writes a CPU profile to that file. Only Close ends
+// it, and not ctx, since a kill would lose the profile.
 func StartServer(ctx context.Context, profile string) (*Process, error) {
-	return Start(ctx, serverRole, profile)
+	return Start(context.WithoutCancel(ctx), serverRole, profile)
 }
 
 // ServeIfChild takes over a process that this package started.

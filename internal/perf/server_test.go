@@ -49,7 +49,7 @@ func serve(t *testing.T, addr string) *Client {
 // starts processes needs that: each would hold this one's listener for a moment.
 func serveApart(t *testing.T) *Client {
 	t.Helper()
-	server, err := StartServer(context.WithoutCancel(t.Context()), "")
+	server, err := StartServer(t.Context(), "")
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, server.Close()) })
 	return newClient(t, server.Line)
