@@ -24,16 +24,13 @@ func Together(ctx context.Context, n int, role string, args ...string) (total Re
 			return total, err
 		}
 	}
-	for i, p := range processes {
-		var r Result
-		if err := json.NewDecoder(p.output).Decode(&r); err != nil {
-			return total, fmt.Errorf("no result from a %s process: %w", role, err)
-		}
-		if i == 0 {
-			total = r
-		} else {
-			total.add(r)
-		}
+	results, err := collect(processes, role)
+	if err != nil {
+		return total, err
+	}
+	total = results[0]
+	for _, r := range results[1:] {
+		total.add(r)
 	}
 	return total, nil
 }

@@ -3,6 +3,7 @@ package perf
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -89,9 +90,28 @@ func startAll(ctx context.Context, n int, role string, args ...string) ([]*Proce
 
 func closeAll(processes []*Process) (err error) {
 	for _, p := range processes {
+		_ = p.leash.Close() // so that they end together
+	}
+	for _, p := range processes {
 		err = errors.Join(err, p.Close())
 	}
 	return err
+}
+
+// collect reads a Result from each process. It returns as soon as any ends without
+// one, since the rest may be waiting for that one. The caller closes them.
+func collect(processes []*Process, role string) ([]Result, error) {
+	results := make([]Result, len(processes))
+	read := make(chan error, len(processes))
+	for i, p := range processes {
+		go func() { read <- json.NewDecoder(p.output).Decode(&results[i]) }()
+	}
+	for range processes {
+		if err := <-read; err != nil {
+			return nil, fmt.Errorf("no result from a %s process: %w", role, err)
+		}
+	}
+	return results, nil
 }
 
 // cue lets the process's awaitCue return.
@@ -131,7 +151,8 @@ func RunIfChild(role string, run func(ctx context.Context, args []string) error)
 		time.Sleep(exitTimeout)
 		done <- fmt.Errorf("still running %v after being told to end", exitTimeout)
 	}()
-	if err := <-done; err != nil {
+	// One that stops because it was told to has not failed, and must not hide one that has.
+	if err := <-done; err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
 		fmt.Fprintf(os.Stderr, "%s process: %v\n", role, err)
 		os.Exit(1)
 	}

@@ -69,12 +69,11 @@ func runRanks(ctx context.Context, spec Spec) (result Result, err error) {
 		}
 		processes = append(processes, p)
 	}
-	for _, p := range slices.Backward(processes) { // which leaves rank 0's
-		if err := json.NewDecoder(p.output).Decode(&result); err != nil {
-			return result, fmt.Errorf("no result from a rank: %w", err)
-		}
+	results, err := collect(processes, rankRole)
+	if err != nil {
+		return result, err
 	}
-	return result, nil
+	return results[0], nil
 }
 
 // runRank is the process of one rank. Its arguments are the Spec, the rank and the root.
