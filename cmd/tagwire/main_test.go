@@ -145,6 +145,18 @@ func TestPerfReportsTheServersCPU(t *testing.T) {
 	assert.Regexp(t, `(?m)^tcp +rate .* -$`, out)
 }
 
+func TestRowsHaveTheSizeThatMoved(t *testing.T) {
+	out := succeed(t, "perf", "--json", "--test", "atomic,allreduce", "--sizes", "1,8,12", "--transport", "tcp", "--duration", "1ms")
+	var results []perf.Result
+	require.NoError(t, json.Unmarshal([]byte(out), &results))
+	var sizes []int
+	for _, r := range results {
+		sizes = append(sizes, r.Size)
+		assert.InEpsilon(t, r.Rate*float64(r.Size), r.Bandwidth, 1e-6, r.Test)
+	}
+	assert.Equal(t, []int{8, 8, 16}, sizes)
+}
+
 func TestPerfAgainstAServer(t *testing.T) {
 	addr := listen(t, "127.0.0.1:0")
 	out := succeed(t, "perf", "--json", "--test=rate", addr, "--transport", "tcp", "--sizes", "1 kB", "--lanes", "2", "--duration", "5ms")

@@ -135,11 +135,7 @@ func (o *perfOptions) plan(transports []string) []perf.Spec {
 	var specs []perf.Spec
 	for _, transport := range transports {
 		for _, test := range o.tests {
-			sizes := o.sizes
-			if sizes == nil {
-				sizes = test.Sizes
-			}
-			for _, size := range sizes {
+			for _, size := range test.SizesFor(o.sizes) {
 				spec := o.common
 				spec.Test, spec.Transport, spec.Size = test.Name, transport, size
 				specs = append(specs, spec)

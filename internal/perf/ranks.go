@@ -22,7 +22,7 @@ const batchTime = 5 * time.Millisecond
 // collective is a test of package group.
 type collective struct {
 	// run makes one call. Each rank's src is filled with its rank plus 1, and both
-	// vectors have the Spec's size, rounded up to whole numbers.
+	// vectors have the Spec's size.
 	run func(ctx context.Context, g *group.Group, dst, src []float64) error
 	// want is what that leaves in all of dst, which starts as a copy of src.
 	want func(rank, ranks int) int
@@ -121,7 +121,7 @@ func viaPeer(ctx context.Context, g *group.Group) ([]string, error) {
 
 // measure counts each call as one message, and its times are those of the batches' means.
 func (c *collective) measure(ctx context.Context, g *group.Group, spec Spec) (Result, error) {
-	src := slices.Repeat([]float64{float64(g.Rank() + 1)}, (spec.Size+7)/8)
+	src := slices.Repeat([]float64{float64(g.Rank() + 1)}, spec.Size/wordSize)
 	dst := slices.Clone(src)
 	r, batch := Result{Spec: spec}, []int64{1}
 	var means histogram

@@ -89,6 +89,7 @@ func (s Spec) Resolve() (Spec, error) {
 		return s, err
 	}
 
+	s.Size = test.fit(s.Size)
 	s.Window = min(setting(s.Window, test.window), max(1, cmp.Or(test.windowBytes, maxWindowBytes)/s.Size))
 	s.Peers = setting(s.Peers, test.peers)
 	s.Bulk = setting(s.Bulk, test.bulk)

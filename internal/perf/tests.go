@@ -2,6 +2,7 @@ package perf
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tagwire/tagwire"
@@ -27,6 +28,10 @@ type Test struct {
 	window, peers, bulk int
 	// maxSize lowers MaxSize for a test that holds many buffers.
 	maxSize int
+	// element, if not zero, is what a size is rounded up to a multiple of.
+	element int
+	// fixed says that the test can move only its one default size.
+	fixed bool
 	// windowBytes replaces maxWindowBytes.
 	windowBytes int
 	// onGPU says that both sides need one.
@@ -197,7 +202,7 @@ var Tests = []Test{
 	},
 	{
 		Name: "atomic", About: "blocking FetchAdd on a word of an Alloc region",
-		Sizes:   []int{wordSize},
+		Sizes: []int{wordSize}, fixed: true,
 		prepare: prepareWord, drive: driveFetchAdd, answer: (*session).await,
 	},
 	{
@@ -242,12 +247,12 @@ var Tests = []Test{
 	},
 	{
 		Name: "allreduce", About: "group.AllReduce, a sum of float64, among ranks on the client's host", OnRequest: true,
-		Sizes: []int{8, 64 << 10, 1 << 20, 16 << 20}, Ranks: 2,
+		Sizes: []int{8, 64 << 10, 1 << 20, 16 << 20}, Ranks: 2, element: wordSize,
 		collective: &allReduce,
 	},
 	{
 		Name: "broadcast", About: "group.Broadcast among ranks on the client's host", OnRequest: true,
-		Sizes: []int{8, 1 << 20}, Ranks: 2,
+		Sizes: []int{8, 1 << 20}, Ranks: 2, element: wordSize,
 		collective: &broadcast,
 	},
 	{
@@ -260,6 +265,33 @@ var Tests = []Test{
 		Sizes: []int{4 << 20}, maxSize: 32 << 20,
 		drive: driveSoak, answer: answerSoak,
 	},
+}
+
+// SizesFor returns the sizes that the test moves when asked for those, or for none.
+func (t Test) SizesFor(asked []int) []int {
+	if asked == nil {
+		return t.Sizes
+	}
+	var sizes []int
+	for i, size := range asked {
+		// A size that the user repeats is run again, but not one that only fitting repeats.
+		if fitted := t.fit(size); !slices.Contains(sizes, fitted) || slices.Contains(asked[:i], size) {
+			sizes = append(sizes, fitted)
+		}
+	}
+	return sizes
+}
+
+// fit leaves a size that is out of range for Resolve to refuse.
+func (t Test) fit(size int) int {
+	switch {
+	case size < 1 || size > MaxSize:
+	case t.fixed:
+		return t.Sizes[0]
+	case t.element > 0:
+		return (size + t.element - 1) / t.element * t.element
+	}
+	return size
 }
 
 // Find returns the test of that name.
