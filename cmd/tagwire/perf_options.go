@@ -63,7 +63,7 @@ func parsePerf(args []string, stdout io.Writer) (o perfOptions, err error) {
 	flags.Func("sizes", "message `SIZES`, such as 8,64k,1MiB (default: each test's own)", listOf(&o.sizes, units.ParseSize))
 	flags.StringVar(&o.common.Scheme, "scheme", "", "force `SCHEME`: eager, get, put, staged, pipeline or fragments")
 	flags.Func("lanes", "use `N` lanes (default: the transport's own)", count(&o.common.Lanes, perf.MaxLanes))
-	flags.Func("window", "keep `N` messages in flight, where a test has a window", count(&o.common.Window, perf.MaxWindow))
+	flags.Func("window", "keep `N` messages in flight, where a test has a window; fewer if memory requires", count(&o.common.Window, perf.MaxWindow))
 	flags.Func("peers", "connect `N` peers, in the echo and idle tests", count(&o.common.Peers, perf.MaxPeers))
 	flags.Func("ranks", "start `N` ranks, in the allreduce and broadcast tests (default 2)", count(&o.common.Ranks, perf.MaxRanks))
 	flags.TextVar(&o.common.Cell, "cell", perf.Cell(0), "`NAME` of the cell test's cell, such as 16senders+inbox (default: base)")

@@ -107,6 +107,14 @@ func TestNoTestNeedsAnEagerSend(t *testing.T) {
 	}
 }
 
+func TestAWindowOfGoroutinesFitsInMemory(t *testing.T) {
+	for test, want := range map[string]int{"senders": maxGoroutines, "callers": maxGoroutines, "deadlines": maxGoroutines, "async": MaxWindow} {
+		spec, err := Spec{Test: test, Size: 8, Window: MaxWindow, Duration: time.Second}.Resolve()
+		require.NoError(t, err)
+		assert.Equal(t, want, spec.Window, test)
+	}
+}
+
 func TestLoopEndsThePass(t *testing.T) {
 	spec, left := brief, 10
 	spec.Duration = MaxDuration

@@ -27,6 +27,8 @@ const (
 	// maxWindowBytes shrinks the window of large messages, so that a pass, which
 	// ends on a whole window, overruns its duration only a little.
 	maxWindowBytes = 128 << 20
+	// maxGoroutines shrinks a window of goroutines, each of which has a meter of 30 KiB.
+	maxGoroutines = 1 << 14
 	// grace is the time that a measurement may take beyond its duration.
 	grace = time.Minute
 )
@@ -90,7 +92,7 @@ func (s Spec) Resolve() (Spec, error) {
 	}
 
 	s.Size = test.fit(s.Size)
-	s.Window = min(setting(s.Window, test.window), max(1, cmp.Or(test.windowBytes, maxWindowBytes)/s.Size))
+	s.Window = min(setting(s.Window, test.window), cmp.Or(test.maxWindow, MaxWindow), max(1, cmp.Or(test.windowBytes, maxWindowBytes)/s.Size))
 	s.Peers = setting(s.Peers, test.peers)
 	s.Bulk = setting(s.Bulk, test.bulk)
 	if s.Ranks = setting(s.Ranks, test.Ranks); s.Ranks > MaxSize/s.Size {

@@ -32,6 +32,8 @@ type Test struct {
 	element int
 	// fixed says that the test can move only its one default size.
 	fixed bool
+	// maxWindow, if not zero, shrinks a larger window.
+	maxWindow int
 	// windowBytes replaces maxWindowBytes.
 	windowBytes int
 	// onGPU says that both sides need one.
@@ -77,7 +79,7 @@ var Tests = []Test{
 	},
 	{
 		Name: "senders", About: "a window of goroutines, each in a Send loop, against a plain Recv loop", OnRequest: true,
-		Sizes: []int{64}, window: 16,
+		Sizes: []int{64}, window: 16, maxWindow: maxGoroutines,
 		prepare: prepareCell, drive: driveSenders, answer: answerCell,
 	},
 	{
@@ -157,12 +159,12 @@ var Tests = []Test{
 	},
 	{
 		Name: "callers", About: "a window of goroutines that call on one endpoint",
-		Sizes: []int{8}, window: 32,
+		Sizes: []int{8}, window: 32, maxWindow: maxGoroutines,
 		prepare: prepareCalls, drive: driveCallers, answer: (*session).await,
 	},
 	{
 		Name: "deadlines", About: "a window of goroutines that Call, each time with a new deadline", OnRequest: true,
-		Sizes: []int{64}, window: 64,
+		Sizes: []int{64}, window: 64, maxWindow: maxGoroutines,
 		prepare: prepareCalls, drive: driveDeadlines, answer: (*session).await,
 	},
 	{
