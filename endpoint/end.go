@@ -37,14 +37,17 @@ func (e *Endpoint) endByForce(cause error) {
 		e.end(c.first, nil) // failover was only waiting for the peer's sake
 	}
 	closed, result := e.wrap(hwio.ErrClosed), e.wrap(fmt.Errorf("closed before everything was delivered: %w", cause))
-	givenUp := e.session.Dialled && !e.handlers.Accepted() // a dial that failed, whose lanes have room
-	if e.closeState.ended == nil && e.failover != nil && !givenUp && e.failover.Leave() {
+	if e.closeState.ended == nil && e.failover != nil && !e.isDialling() && e.failover.Leave() {
 		e.awaitHangUp(closed, result) // or the peer would take this for a cut
 		return
 	}
 	e.end(closed, result)
 	e.eachLane((*lane.Lane).Cut) // even after a clean end
 }
+
+// isDialling reports that Dial has not returned e. Its lanes then have room for a goodbye, and
+// its failure is for Dial to report.
+func (e *Endpoint) isDialling() bool { return e.session.Dialled && !e.handlers.Accepted() }
 
 func (e *Endpoint) end(ended, result error) {
 	c := &e.closeState
@@ -114,6 +117,10 @@ func (e *Endpoint) finish() {
 	e.log.Info("disconnected", "reason", e.closeState.ended)
 	close(e.done)
 	e.group.Fed()
-	e.shared.ref.Tell(Ended{Endpoint: e, Stats: e.finalStats(), Result: e.closeState.result})
+	ended := Ended{Endpoint: e, Stats: e.finalStats()}
+	if !e.isDialling() {
+		ended.Result = e.closeState.result
+	}
+	e.shared.ref.Tell(ended)
 	e.ref.Stop()
 }

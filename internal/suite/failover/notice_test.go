@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
@@ -35,6 +36,31 @@ func TestDialCancelledInItsLastStepIsNotWaitedFor(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	b.accept(t, ln)
 	require.ErrorIs(t, awaitEnd(t, b.Endpoint), tagwire.ErrPeerLost)
+}
+
+func TestDialCancelledAnywhereInItsStartLeavesNoErrorForClose(t *testing.T) {
+	testutil.Need(t, "tcp")
+	for bytes, returned := 0, false; !returned; bytes += 20 {
+		ctx, cancel := context.WithCancel(testutil.Context(t))
+		a, b, resume := newEnd(t), newEnd(t), make(chan struct{})
+		r := relay.New(t, b.listen(t, "127.0.0.1:0").Addr().String(), relay.Options{Step: 10})
+		var passed atomic.Int64
+		r.Tap(func(data []byte) {
+			if passed.Add(int64(len(data))) > int64(bytes) {
+				cancel()
+				<-resume
+			}
+		})
+		_, err := a.worker.Dial(ctx, r.Addr())
+		if returned = err == nil; !returned {
+			assert.ErrorIs(t, err, context.Canceled)
+			assert.NoError(t, a.worker.Close(), "after %d bytes", bytes)
+		}
+		close(resume)
+		abort(a.worker)
+		abort(b.worker)
+		require.Less(t, bytes, 4000, err)
+	}
 }
 
 func TestDialThatReturnsOutlivesACutAnywhereInItsStart(t *testing.T) {
