@@ -12,6 +12,7 @@ import (
 
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/internal/units"
+	"github.com/tagwire/tagwire/proto"
 )
 
 // parse reads options, on either side of at most one address, and returns the
@@ -68,6 +69,27 @@ func printOptions(flags *flag.FlagSet, w io.Writer) {
 }
 
 func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+// filled returns a flag's setter that refuses blank text, which an unset shell
+// variable gives and which would pass for no flag.
+func filled(s *string, want string) func(string) error {
+	return func(text string) error {
+		if *s = text; strings.TrimSpace(text) == "" {
+			return errors.New("want " + want)
+		}
+		return nil
+	}
+}
+
+// scheme returns a flag's setter that takes what TAGWIRE_SCHEME does.
+func scheme(name *string) func(string) error {
+	return func(text string) error {
+		if *name = strings.ToLower(strings.TrimSpace(text)); config.IsAuto(text) || config.IsOff(text) {
+			*name = proto.Auto.String()
+		}
+		return nil
+	}
+}
 
 // listOf returns a flag's setter that appends comma-separated values to list.
 func listOf[T any](list *[]T, parse func(string) (T, error)) func(string) error {

@@ -73,6 +73,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		"perf --test cell --cell fast":          `unknown part of a cell "fast"`,
 		"perf --cell inbox":                     "has no cells",
 		"perf --lanes 0":                        "from 1 to",
+		"perf --lanes 9":                        "from 1 to 8",
+		"perf --listen= --test rate":            "want host:port",
 		"perf --duration 0":                     "more than 0",
 		"perf --duration 2h":                    "at most 1h",
 		"perf --duration":                       "needs an argument",
@@ -239,6 +241,15 @@ func TestColumnsFitTheLongestName(t *testing.T) {
 	header, _, _ := strings.Cut(out.String(), "\n")
 	for line := range strings.Lines(out.String()) {
 		assert.Equal(t, len(header)+1, utf8.RuneCountInString(line), line)
+	}
+}
+
+func TestPerfTakesTheUsualSpellings(t *testing.T) {
+	for text, want := range map[string]string{" PUT ": "put", "Default": "auto", "off": "auto"} {
+		o, err := parsePerf([]string{"--test", "cell", "--scheme", text, "--cell", " Inbox + 3Senders"}, io.Discard)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, o.common.Scheme)
+		assert.Equal(t, "3senders+inbox", o.common.Cell.String())
 	}
 }
 

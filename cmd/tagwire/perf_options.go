@@ -57,11 +57,11 @@ Tests (* only when named, or with --test all):
 func parsePerf(args []string, stdout io.Writer) (o perfOptions, err error) {
 	var tests []string
 	flags := flag.NewFlagSet("perf", flag.ContinueOnError)
-	flags.StringVar(&o.listen, "listen", "", "serve on `ADDR`")
+	flags.Func("listen", "serve on `ADDR`", filled(&o.listen, "host:port or unix:///path"))
 	flags.Func("test", "run these `TESTS`, such as latency,rate", listOf(&tests, parseName))
 	flags.Func("transport", "use these `NAMES` in turn (default: the best, then tcp)", listOf(&o.transports, parseName))
 	flags.Func("sizes", "message `SIZES`, such as 8,64k,1MiB (default: each test's own)", listOf(&o.sizes, units.ParseSize))
-	flags.StringVar(&o.common.Scheme, "scheme", "", "force `SCHEME`: eager, get, put, staged, pipeline or fragments")
+	flags.Func("scheme", "force `SCHEME` wherever it can carry the message: eager, get, put, staged, pipeline or fragments", scheme(&o.common.Scheme))
 	flags.Func("lanes", "use `N` lanes (default: the transport's own)", count(&o.common.Lanes, perf.MaxLanes))
 	flags.Func("window", "keep `N` messages in flight, where a test has a window; fewer if memory requires", count(&o.common.Window, perf.MaxWindow))
 	flags.Func("peers", "connect `N` peers, in the echo and idle tests", count(&o.common.Peers, perf.MaxPeers))

@@ -80,7 +80,7 @@ func parsed[T any](parse func(string) (T, error), set func(*Config, T) error) fu
 // orOff lets any word for off stand for a default that does nothing.
 func orOff(set func(*Config, string) error) func(*Config, string) error {
 	return func(c *Config, text string) error {
-		if offWords.has(text) {
+		if IsOff(text) {
 			return nil
 		}
 		return set(c, text)

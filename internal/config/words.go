@@ -21,6 +21,9 @@ func (w words) has(text string) bool {
 // IsAuto reports whether text is a word that asks for the default.
 func IsAuto(text string) bool { return autoWords.has(text) }
 
+// IsOff reports whether text is a word for off.
+func IsOff(text string) bool { return offWords.has(text) }
+
 // IsUnrestricted reports whether a list of transports or devices is only a word
 // that leaves the choice to the library.
 func IsUnrestricted(names []string) bool {

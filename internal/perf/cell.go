@@ -84,14 +84,15 @@ func (c Cell) String() string {
 // MarshalText returns the cell's name.
 func (c Cell) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
-// UnmarshalText reads a cell's name, whose parts may come in any order.
+// UnmarshalText reads a cell's name, whose parts may come in any order and letter case.
 func (c *Cell) UnmarshalText(text []byte) error {
 	*c = 0
-	if string(text) == baseName {
+	names := strings.ToLower(strings.TrimSpace(string(text)))
+	if names == baseName {
 		return nil
 	}
-	for name := range strings.SplitSeq(string(text), "+") {
-		bit, factor := findDeparture(name)
+	for name := range strings.SplitSeq(names, "+") {
+		bit, factor := findDeparture(strings.TrimSpace(name))
 		switch {
 		case bit == 0:
 			return fmt.Errorf("unknown part of a cell %.40q: want %s, or some of %s", name, baseName, ^Cell(0))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/proto"
 )
 
@@ -16,7 +17,7 @@ const (
 	MaxWindow   = 1 << 20 // messages in flight
 	MaxPeers    = 4096
 	MaxRanks    = 256
-	MaxLanes    = 16
+	MaxLanes    = config.MaxLanes
 	MaxDuration = time.Hour // of all the turns together
 	MaxTurns    = 1000
 
