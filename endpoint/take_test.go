@@ -251,6 +251,51 @@ func TestAReceiveForAnotherTagDoesNotPushAStreamThroughTheQueue(t *testing.T) {
 	})
 }
 
+// besideALargeMessage returns a peer whose large message, with tag 100, has begun to arrive for
+// the worker's RecvMessage and will never end, and another peer.
+func besideALargeMessage(t *testing.T) (b *harness, bulk, other *ring) {
+	b = newHarness(t)
+	bulk, other = b.accept(), b.accept()
+	rts := (&wire.RTS{Tag: 100, Transfer: 1, Size: 1 << 20}).Frame(nil)
+	bulk.feed(rts.Header, rts.Payload)
+	other.send(0, 1)
+	b.run()
+	other.send(1, 1)
+	for tag := range uint64(2) {
+		m, err := b.RecvMessage(t.Context(), proto.Any())
+		require.NoError(t, err)
+		require.Equal(t, tag, m.Tag)
+	}
+	return b, bulk, other
+}
+
+func TestAnotherPeersLargeMessageDoesNotPushAStreamThroughTheQueue(t *testing.T) {
+	const stream = 800
+	b, _, other := besideALargeMessage(t)
+	other.send(0, stream)
+	for tag := range uint64(stream) {
+		m, err := b.RecvMessage(t.Context(), proto.Any())
+		require.NoError(t, err)
+		require.Equal(t, tag, m.Tag)
+	}
+	require.Greater(t, other.inPlace, stream-20)
+}
+
+func TestNothingIsTakenInPlacePastItsOwnPeersLargeMessage(t *testing.T) {
+	b, bulk, other := besideALargeMessage(t)
+	bulk.send(101, 2)
+	require.EqualValues(t, 101, b.next(&b.receiver, proto.Exact(101)).Tag, "which has the worker read this ring")
+	info, _ := b.scope.TakeNow(proto.Any(), nil, match.ToLibrary, false)
+	require.Nil(t, info.From)
+
+	other.send(2, 1)
+	b.run()
+	info, _ = b.scope.TakeNow(proto.Any(), nil, match.ToLibrary, false)
+	require.EqualValues(t, 2, info.Tag)
+	info, _ = b.scope.TakeNow(proto.Any(), nil, match.ToLibrary, false)
+	require.Nil(t, info.From)
+}
+
 func TestReceivesThatFollowSendsSoonStopLookingAtAnEmptyRing(t *testing.T) {
 	b := newHarness(t)
 	peer := b.accept()

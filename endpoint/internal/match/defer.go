@@ -15,6 +15,8 @@ const turnLength = 16
 
 func (u *Unexpected) isDeferred() bool { return u.announcement != nil && u.announcement.deferred }
 
+func (u *Unexpected) isArriving() bool { return u.isDeferred() && u.announcement.buffered }
+
 // servesAnyPeer reports whether op is a worker's receive into the program's buffer.
 func (op *Recv) servesAnyPeer() bool { return op.from == nil && op.mode == IntoBuffer }
 
@@ -30,6 +32,22 @@ func (m *Matcher) findFor(op *Recv) *Unexpected {
 		return m.nextInTurn(op.node.Match, func(u *Unexpected) bool { return !u.isDeferred() })
 	}
 	return u
+}
+
+// findPastArriving is Find, except that for any peer it passes those whose oldest message is
+// on its way into a buffer of the library's. Their small messages would otherwise wait for a poll
+// each, which moves a ringful of every large one.
+func (m *Matcher) findPastArriving(from *Peer, match proto.Match) *Unexpected {
+	u := m.Find(from, match)
+	if u == nil || from != nil || !u.isArriving() {
+		return u
+	}
+	return m.nextInTurn(match, func(u *Unexpected) bool {
+		if u.isArriving() {
+			u.announcement.sought = true
+		}
+		return !u.isArriving()
+	})
 }
 
 // nextInTurn is for when the oldest message cannot be had. It returns the oldest of some

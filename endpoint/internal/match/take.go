@@ -37,7 +37,7 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 	}
 	if p == nil || !p.inPlace.usable.Load() || !p.inPlace.cq.Enter() {
 		m.mu.Lock()
-		info, b = m.takeQueued(m.Find(s.From, match), buf, limit, to)
+		info, b = m.takeQueued(m.findPastArriving(s.From, match), buf, limit, to)
 		m.Unlock()
 		return info, b
 	}
@@ -90,11 +90,11 @@ func (s *Scope) takeQueuedFirst(p *Peer, tag uint64, match proto.Match, buf []by
 	m := s.Matcher
 	m.mu.Lock()
 	defer m.Unlock()
-	if queued := m.Find(s.From, match); queued != nil {
+	if queued := m.findPastArriving(s.From, match); queued != nil {
 		info, b = m.takeQueued(queued, buf, limit, to)
 		return info, b, true
 	}
-	return Info{}, nil, !m.mayTakeInPlace(p, tag)
+	return Info{}, nil, !m.mayTakeInPlace(p, tag) || p.deferred > 0 && m.Find(p, match) != nil
 }
 
 // mayTakeInPlace reports whether nothing that is posted or under way comes before a new
