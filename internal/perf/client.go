@@ -21,7 +21,7 @@ type Client struct {
 
 // NewClient returns a client of the server at addr.
 func NewClient(addr string) (*Client, error) {
-	control, err := tagwire.NewWorker()
+	control, err := newControlWorker()
 	if err != nil {
 		return nil, err
 	}

@@ -4,9 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/tagwire/tagwire"
+	"github.com/tagwire/tagwire/internal/config"
+	"github.com/tagwire/tagwire/worker"
 )
 
 // The control messages are JSON:
@@ -43,6 +46,20 @@ type hello struct {
 }
 
 type controlMessage interface{ request | reply | hello }
+
+func newControlWorker() (*tagwire.Worker, error) {
+	cfg, err := controlConfig(os.Environ())
+	if err != nil {
+		return nil, err
+	}
+	return worker.New(cfg)
+}
+
+// controlConfig leaves out busy polling, which would take a core from the
+// measurement on each side.
+func controlConfig(environ []string) (*config.Config, error) {
+	return config.Build(environ, func(c *config.Config) error { c.BusyPoll = false; return nil })
+}
 
 func sendControl[M controlMessage](ctx context.Context, ep *tagwire.Endpoint, message M) error {
 	data, err := json.Marshal(message)

@@ -31,7 +31,7 @@ type Server struct {
 
 // Listen returns a server that listens on addr, and logs each request.
 func Listen(addr string, log *slog.Logger) (*Server, error) {
-	control, err := tagwire.NewWorker()
+	control, err := newControlWorker()
 	if err != nil {
 		return nil, err
 	}

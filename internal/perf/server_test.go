@@ -115,6 +115,13 @@ func TestAWindowOfGoroutinesFitsInMemory(t *testing.T) {
 	}
 }
 
+func TestControlWorkerDoesNotBusyPoll(t *testing.T) {
+	cfg, err := controlConfig([]string{"TAGWIRE_BUSY_POLL=on", "TAGWIRE_TRANSPORTS=tcp"})
+	require.NoError(t, err)
+	assert.False(t, cfg.BusyPoll)
+	assert.Equal(t, []string{"tcp"}, cfg.Transports)
+}
+
 func TestLoopEndsThePass(t *testing.T) {
 	spec, left := brief, 10
 	spec.Duration = MaxDuration
