@@ -40,17 +40,17 @@ func (d *decoder) open(arrived []arrival, r *record) []arrival {
 func (in *inbound) deliverAll(arrived []arrival) (total int) {
 	in.node.arrivals.Add(1)
 	var t *target
-	count, cost := 0, 0 // of the messages in a row for t
+	priority, count, cost := actor.DefaultPriority, 0, 0 // of the messages in a row for t
 	for i := range arrived {
 		a := &arrived[i]
-		if t == nil || t.mailbox == nil || t.pid.Id != a.target {
-			in.charge(t, count, cost)
-			t, count, cost = in.target(a.target), 0, 0
+		if p := priorityOf(a.message); t == nil || t.mailbox == nil || t.pid.Id != a.target || p != priority {
+			in.charge(t, priority, count, cost)
+			t, priority, count, cost = in.target(a.target), p, 0, 0
 		}
 		in.deliver(t, a)
 		count, cost, total = count+1, cost+a.cost, total+a.cost
 	}
-	in.charge(t, count, cost)
+	in.charge(t, priority, count, cost)
 	return total
 }
 

@@ -175,6 +175,12 @@ func TestUndeliveredHasTheMessageAsItWasSent(t *testing.T) {
 }
 
 func TestASenderGoesOnThoughAMailboxNeverEmpties(t *testing.T) {
+	for kind, mailbox := range everyMailbox {
+		t.Run(kind, func(t *testing.T) { floodBusyActor(t, mailbox) })
+	}
+}
+
+func floodBusyActor(t *testing.T, mailbox actor.MailboxProducer) {
 	const ticks, messages, size = 64, 48, 1 << 20
 	for _, name := range []string{"busy", "router"} {
 		t.Run(name, func(t *testing.T) {
@@ -190,7 +196,7 @@ func TestASenderGoesOnThoughAMailboxNeverEmpties(t *testing.T) {
 					ctx.Send(ctx.Self(), "tick")
 				}
 				receive(ctx)
-			})
+			}, actor.WithMailbox(mailbox))
 			defer b.Stop(busy)
 			b.spawnRouter("router", router.NewRandomGroup(b.ActorSystem().NewLocalPID("busy")))
 			a.spawn("flooder", flooder(actor.NewPID(b.Address(), name), messages, size, new(atomic.Int64)))

@@ -23,7 +23,9 @@ const (
 	mailboxLimit = 4 << 20
 	// mailboxStep is the cost that is delivered to an actor between looks at its mailbox.
 	mailboxStep = 64 << 10
-	// deadlockLimit replaces those three bounds for a sender whose wait may be a deadlock.
+	// maxOvertaken bounds the cost of the messages of lower priority that a marker may leave behind.
+	maxOvertaken = mailboxLimit / 4
+	// deadlockLimit replaces window, largeWindow and mailboxLimit for a sender whose wait may be a deadlock.
 	deadlockLimit = 256 << 20
 	// mailboxHardLimit is where a peer that ignores mailboxLimit is no longer read.
 	mailboxHardLimit = 2 * deadlockLimit
@@ -52,6 +54,10 @@ const (
 	// briefStall and longStall are times without progress: see [backlog.decide].
 	briefStall = 20 * time.Millisecond
 	longStall  = 10 * time.Second
+	// markerDelay is how long a full mailbox may fail to shrink before it gets a marker,
+	// and markerRetry how long that has before a second.
+	markerDelay = 20 * time.Millisecond
+	markerRetry = time.Second
 
 	// defaultListenerWait is the default of WithListenerWait.
 	defaultListenerWait = 2 * time.Second

@@ -12,6 +12,7 @@ import (
 // their cost is worked out from that of the last ones that were delivered.
 type target struct {
 	// These never change.
+	node     *Node
 	pid      *actor.PID
 	process  actor.Process
 	mailbox  counter // nil if it has none, as a future, or one that needs no bound
@@ -23,7 +24,9 @@ type target struct {
 	taken  tally   // the last mark that has left it
 	length int     // of the mailbox, at the last look
 	isFull bool
-	cohort cohort // looked at only while it is full
+
+	cohort   cohort // only while it is full
+	unmarked costs  // of the messages that no marker has followed
 }
 
 // counter is an actor's mailbox, or a router's routees.
@@ -49,9 +52,13 @@ func (t *target) look() (moving bool) {
 	length := t.mailbox.UserMessageCount()
 	moving, t.length = length < t.length, length
 	left := t.total.count - int64(length)
-	if t.isFull && t.cohort.hasLeft() {
+	if length == 0 {
+		t.cohort, t.unmarked = cohort{}, costs{}
+	}
+	if t.isFull && t.cohort.hasLeft(t.post) {
 		left = max(left, t.cohort.count)
-		t.cohort.start(t.total.count, t.mailboxes())
+		t.unmarked.deduct(&t.cohort.costs)
+		t.cohort.start(t.total.count, t.unmarked, t.mailboxes())
 	}
 	gone := 0
 	for gone < len(t.marks) && t.marks[gone].count <= left {
@@ -61,6 +68,8 @@ func (t *target) look() (moving bool) {
 	t.marks = slices.Delete(t.marks, 0, gone)
 	return moving
 }
+
+func (t *target) post(mailbox actor.Mailbox, m *marker) { go t.node.postMarker(t.pid, mailbox, m) }
 
 // mailboxes is the actors that one peer sends to. Its inbound's lock guards it.
 type mailboxes struct {
@@ -84,6 +93,7 @@ func (m *mailboxes) review() (full []fullMailbox, changed bool) {
 		if t.isFull = t.backlog() > mailboxLimit/2 && m.isLive(t); t.isFull {
 			full = append(full, fullMailbox{t.pid.Id, t.backlog(), moving})
 		} else {
+			t.cohort = cohort{}
 			m.node.holding.Add(-1)
 		}
 		changed = changed || moving || !t.isFull
@@ -106,7 +116,7 @@ func (in *inbound) target(id string) *target {
 	if t := m.targets[id]; t != nil && t.process == process {
 		return t
 	}
-	t := &target{pid: in.node.system.NewLocalPID(id), process: process}
+	t := &target{node: in.node, pid: in.node.system.NewLocalPID(id), process: process}
 	if isFuture(t.pid) {
 		return t
 	}
@@ -126,11 +136,11 @@ func (in *inbound) target(id string) *target {
 
 // charge notes messages that were delivered to t, and has their sender wait if t is too
 // far behind.
-func (in *inbound) charge(t *target, count, cost int) {
+func (in *inbound) charge(t *target, priority int8, count, cost int) {
 	if t == nil || t.mailbox == nil {
 		return
 	}
-	filled, overrun := in.tally(t, count, cost)
+	filled, overrun := in.tally(t, priority, count, cost)
 	if filled {
 		in.report()
 	}
@@ -143,11 +153,12 @@ func (in *inbound) charge(t *target, count, cost int) {
 }
 
 // tally reports whether t has just become full, and whether it is past the hard limit.
-func (in *inbound) tally(t *target, count, cost int) (filled, overrun bool) {
+func (in *inbound) tally(t *target, priority int8, count, cost int) (filled, overrun bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	t.total.count += int64(count)
 	t.total.cost += int64(cost)
+	t.unmarked[priority] += int64(cost)
 	mark := t.taken
 	if len(t.marks) > 0 {
 		mark = t.marks[len(t.marks)-1]

@@ -23,8 +23,11 @@ func (p *process) SendUserMessage(pid *actor.PID, message any) {
 	switch bare := actor.UnwrapEnvelopeMessage(message).(type) {
 	case *actor.Stop, *actor.Watch, *actor.Unwatch: // package remote lets a program send these itself
 		p.SendSystemMessage(pid, bare)
+	case *marker: // which an actor has forwarded or answered
 	default:
-		(*Node)(p).send(outgoing{to: pid, message: message}, false)
+		if pid != markerSender {
+			(*Node)(p).send(outgoing{to: pid, message: message}, false)
+		}
 	}
 }
 

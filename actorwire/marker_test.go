@@ -1,0 +1,120 @@
+package actorwire_test
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tagwire/tagwire/actorwire"
+	"github.com/tagwire/tagwire/internal/testutil/wait"
+)
+
+// ownMailbox shows nothing of the one inside it.
+type ownMailbox struct{ actor.Mailbox }
+
+var everyMailbox = map[string]actor.MailboxProducer{
+	"unbounded": actor.Unbounded(),
+	"bounded":   actor.Bounded(1024),
+	"priority":  actor.UnboundedPriority(),
+	"lockfree":  actor.UnboundedLockfree(),
+	"own":       func() actor.Mailbox { return ownMailbox{actor.Unbounded()()} },
+}
+
+// ranked is a message whose first byte is its priority.
+type ranked []byte
+
+func (r ranked) GetPriority() int8 { return int8(r[0]) }
+
+func rankedAt(priority int8, size int) ranked {
+	return append(ranked{byte(priority)}, make([]byte, size-1)...)
+}
+
+type rankedCodec struct{}
+
+func (rankedCodec) Encode(_ []byte, m any) ([]byte, string, error) { return m.(ranked), "", nil }
+func (rankedCodec) Decode(_ string, data []byte) (any, error)      { return append(ranked{}, data...), nil }
+
+// ticker keeps 64 messages of one priority in its own mailbox, until it is stopped.
+type ticker struct {
+	priority     int8
+	ticks, taken atomic.Int64
+	stopped      atomic.Bool
+}
+
+func (k *ticker) receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case *actor.Started:
+		for range 64 {
+			ctx.Send(ctx.Self(), rankedAt(k.priority, 1))
+		}
+	case ranked:
+		if len(m) > 1 {
+			k.taken.Add(1)
+		} else if k.ticks.Add(1); !k.stopped.Load() {
+			ctx.Send(ctx.Self(), m)
+		}
+	}
+}
+
+func TestOnlyAFloodOfStarvedMessagesHoldsUpTheirSender(t *testing.T) {
+	const messages, size = 192, 100 << 10
+	for _, busy := range []int8{2, actor.DefaultPriority, 6} {
+		a, b := start(t, anyTransport, actorwire.WithCodec(rankedCodec{})), start(t, anyTransport, actorwire.WithCodec(rankedCodec{}))
+		k := &ticker{priority: busy}
+		defer k.stopped.Store(true)
+		pid := b.spawn("busy", k.receive, actor.WithMailbox(actor.UnboundedPriority()))
+		var sent atomic.Int64
+		go func() {
+			a.Send(pid, rankedAt(0, size))
+			for i := range 2 * messages {
+				a.Send(pid, rankedAt(busy-int8(i/messages), size))
+				sent.Add(1)
+			}
+		}()
+		require.Eventually(t, func() bool { return k.taken.Load() == messages }, patience, time.Millisecond)
+
+		awaitWaiter(t, a, pid)
+		require.Never(t, func() bool { return sent.Load() == 2*messages }, 200*time.Millisecond, time.Millisecond)
+		k.stopped.Store(true)
+		require.Eventually(t, func() bool { return k.taken.Load() == 2*messages+1 }, patience, time.Millisecond)
+	}
+}
+
+// watchedMailbox counts the markers that it is given, and drops the first.
+type watchedMailbox struct {
+	actor.Mailbox
+	markers *atomic.Int64
+}
+
+func (m watchedMailbox) PostUserMessage(message any) {
+	if _, ok := actor.UnwrapEnvelopeMessage(message).(actor.AutoReceiveMessage); !ok || m.markers.Add(1) > 1 {
+		m.Mailbox.PostUserMessage(message)
+	}
+}
+
+func TestMarkersAreRepeatedAndLetNothingPastAStuckActor(t *testing.T) {
+	const messages, size = 1024, 16 << 10
+	a, b := start(t, anyTransport), start(t, anyTransport)
+	var markers, sent, deadLetters atomic.Int64
+	b.ActorSystem().EventStream.Subscribe(func(event any) {
+		if _, ok := event.(*actor.DeadLetterEvent); ok {
+			deadLetters.Add(1)
+		}
+	})
+	receive, done := inOrder(t, messages)
+	receive, release := heldBack(t, receive)
+	slow := b.spawn("slow", func(ctx actor.Context) {
+		if receive(ctx); ctx.Sender() != nil {
+			ctx.Respond("which no node could encode")
+		}
+	}, actor.WithMailbox(func() actor.Mailbox { return watchedMailbox{actor.Unbounded()(), &markers} }))
+	a.spawn("flooder", flooder(slow, messages, size, &sent))
+	require.Eventually(t, func() bool { return markers.Load() > 1 }, patience, time.Millisecond)
+	require.Less(t, sent.Load(), int64(8<<20))
+	release()
+	wait.Receive(t, patience, done)
+	require.Zero(t, deadLetters.Load())
+}
