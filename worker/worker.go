@@ -5,6 +5,8 @@ package worker
 
 import (
 	"fmt"
+	"math/bits"
+	"runtime"
 
 	"go.opentelemetry.io/otel/metric"
 
@@ -50,6 +52,9 @@ var errClosed = fmt.Errorf("tagwire: worker %w", hwio.ErrClosed)
 
 // New starts a worker. It is exported only for package tagwire: programs call NewWorker there.
 func New(cfg *config.Config) (*Worker, error) {
+	if bits.UintSize < 64 { // Proto.Actor's registry panics there
+		return nil, fmt.Errorf("tagwire: %w: %s is not a 64-bit architecture", hwio.ErrUnsupported, runtime.GOARCH)
+	}
 	connector, err := connect.New(cfg)
 	if err != nil {
 		return nil, err
