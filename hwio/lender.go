@@ -7,8 +7,8 @@ type Lender interface {
 	// CanLend returns nil while loans are likely to work, and otherwise why
 	// not. Mapped asks about memory that has a Segment.
 	CanLend(mapped bool) error
-	// Lend offers m, which must stay valid until the loan is recalled. An empty loan
-	// only settles who was first, Commit or Recall, and works if mapped ones do.
+	// Lend offers m, which is host memory and stays valid until the loan is recalled. An empty
+	// loan only settles who was first, Commit or Recall, and works if mapped ones do.
 	Lend(m Memory) (Loan, error)
 	// Borrow opens the peer's loan of size bytes.
 	Borrow(ticket []byte, size int) (Borrowed, error)

@@ -102,16 +102,26 @@ func (e *Engine) Announce(owner SendOwner, rts wire.RTS, source *lane.Source, sy
 // Matched reports whether the peer has asked for the payload.
 func (s *Send) Matched() bool { return s.weight == 0 }
 
-// offer lets the peer read the payload. If it cannot, the peer will send an RTR.
+// offer lets the peer read the payload, in the way that selection priced: a transport may
+// have several. If it cannot, the peer will send an RTR.
 func (s *Send) offer(rts *wire.RTS) {
-	routes, memory := s.engine.Routes, s.source.Memory
-	var err error
-	if !routes.Lends() {
-		s.windows, rts.Keys = routes.Expose(&s.source.BufferRef, hwio.ReadOnly)
-	} else if memory.Flags.Has(hwio.Shareable) {
+	routes, memory := s.engine.Routes, &s.source.Memory
+	caps := &routes.Caps[0]
+	switch mapped := memory.Segment != nil && caps.LendMapped; {
+	case (mapped || caps.Lend) && s.source.OnHost() && memory.Flags.Has(hwio.Registrable):
+		s.offerLoan(rts, mapped)
+	case caps.LendMapped && memory.Flags.Has(hwio.Shareable):
 		s.offerDevice(rts)
-	} else if s.loan, rts.Ticket, err = routes.Lend(memory); err == nil {
-		rts.Mapped = memory.Segment != nil && routes.Caps[0].LendMapped
+	default:
+		s.windows, rts.Keys = routes.Expose(&s.source.BufferRef, hwio.ReadOnly)
+	}
+}
+
+func (s *Send) offerLoan(rts *wire.RTS, mapped bool) {
+	routes := s.engine.Routes
+	var err error
+	if s.loan, rts.Ticket, err = routes.Lend(s.source.Memory); err == nil {
+		rts.Mapped = mapped
 	} else {
 		s.engine.Log.Debug("cannot lend a payload; putting it", "error", err)
 		routes.Revise()

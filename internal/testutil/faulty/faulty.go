@@ -23,6 +23,7 @@ type Action string
 const (
 	Post     Action = "post"     // sends a frame
 	Arrive   Action = "arrive"   // delivers a frame or a signal
+	Lend     Action = "lend"     // makes a loan, beside software RDMA
 	Borrow   Action = "borrow"   // reads part of a loan, on any lane
 	Register Action = "register" // registers or exposes memory, in software RDMA
 	Read     Action = "read"     // starts an RDMA read
@@ -53,6 +54,8 @@ type Options struct {
 	// RDMA adds one-sided operations, and Signals fenced signals too. A write
 	// completes at once, but lands only at its lane's next flush or signal.
 	RDMA, Signals bool
+	// Lends keeps the loans of Inner beside those operations.
+	Lends bool
 	// Bandwidths, if set, are what the lanes state, in bytes a second.
 	Bandwidths []float64
 }
@@ -147,7 +150,9 @@ func (o *opened) Connect(ctx context.Context, link hwio.Link) (hwio.Conn, error)
 		return nil, err
 	}
 	c := &conn{Conn: inner, tap: o.tap, dialler: link.Dialler(), lane: link.Lane()}
-	if o.tap.opts.RDMA {
+	if o.tap.opts.RDMA && o.tap.opts.Lends {
+		return &softLenderConn{newSoftConn(c, link.Secret()), inner.(hwio.Lender)}, nil
+	} else if o.tap.opts.RDMA {
 		return newSoftConn(c, link.Secret()), nil
 	}
 	switch inner := inner.(type) {

@@ -51,6 +51,17 @@ type softConn struct {
 	signals []hwio.Header
 }
 
+// softLenderConn has loans too.
+type softLenderConn struct {
+	*softConn
+	hwio.Lender
+}
+
+func (c *softLenderConn) Lend(m hwio.Memory) (hwio.Loan, error) {
+	c.tap.record(c.event(Lend, hwio.Header{}, len(m.Bytes)))
+	return c.Lender.Lend(m)
+}
+
 type completion struct {
 	op  *hwio.Op
 	err error
