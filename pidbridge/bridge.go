@@ -7,18 +7,21 @@
 //		a.bridge, a.err = pidbridge.New(ctx.ActorSystem(), ctx.Self(), 64)
 //		a.err = a.bridge.Forward(a.ep, tagwire.Any())
 //	case *pidbridge.Delivery:
-//		defer m.Release()
-//		reply := a.answer(m.Data)
-//		a.err = pidbridge.Start(a.bridge, m.Tag, func(ctx context.Context) tagwire.Future[tagwire.Info] {
-//			return a.ep.SendAsync(ctx, m.Tag, reply)
+//		a.serial++
+//		a.pending[a.serial] = m
+//		a.err = pidbridge.Start(a.bridge, a.serial, func(ctx context.Context) tagwire.Future[tagwire.Info] {
+//			return a.ep.SendAsync(ctx, m.Tag, a.answer(m.Data))
 //		})
-//	case *pidbridge.Result[tagwire.Info]: // m.Key, m.Value, m.Err
+//	case *pidbridge.Result[tagwire.Info]: // m.Value, m.Err
+//		a.pending[m.Key].Release()
+//		delete(a.pending, m.Key)
 //	case *pidbridge.Ended: // m.Err is nil after a clean end
 //	}
 //
 // An actor's mailbox has no bound, so the bridge has one: its window. When the
 // actor falls that far behind, messages stay with tagwire, whose senders then
-// wait, and [Start] refuses more work.
+// wait, and [Start] refuses more work. The actor above is never refused, since it
+// keeps each request's place until the reply has gone.
 package pidbridge
 
 import (
