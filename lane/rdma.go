@@ -41,6 +41,14 @@ func (l *Lane) registerBounce(g *stripe) bool {
 	return g.bounceReg != nil
 }
 
+// deregisterBounce calls the plug-in only if the buffer keeps no registration for its domain.
+func (l *Lane) deregisterBounce(g *stripe) {
+	defer l.ref.Supervise() // the stripe must still end
+	if err := g.bounceReg.Close(); err != nil {
+		l.Logger.Warn("cannot deregister a staging buffer", "lane", l.index, "error", err)
+	}
+}
+
 func (l *Lane) startOp(g *stripe, op hwio.Op) {
 	if l.ops == nil {
 		l.ops = make(map[*hwio.Op]*stripe)

@@ -33,7 +33,7 @@ func (l *Lane) freeBounce(g *stripe) {
 		return
 	}
 	if g.bounceReg != nil {
-		_ = g.bounceReg.Close() // only drops a reference
+		l.deregisterBounce(g)
 	}
 	if g.bounce != nil {
 		g.bounce.Free()

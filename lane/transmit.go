@@ -106,8 +106,9 @@ func (l *Lane) unqueue(p *Packet) bool {
 // abandonFrame voids the frame that the connection last refused, of which a part may have left.
 func (l *Lane) abandonFrame() {
 	if !l.closed {
-		l.conn.Abandon()
+		defer l.ref.Supervise() // the caller has a packet or a stripe in hand, and must give it back
 		l.out.full = false
+		l.conn.Abandon()
 		l.bell.Heat()
 	}
 }
