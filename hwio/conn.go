@@ -27,7 +27,8 @@ type Conn interface {
 	// Caps describes the connection. Its result never changes.
 	Caps() Caps
 
-	// Attach is called once, before any method below except Close.
+	// Attach is called once, before any method below except Close. If it fails, only
+	// Close follows.
 	Attach(bell *Bell) error
 
 	// Post sends frames in order and reports how many have left the process.

@@ -75,6 +75,17 @@ func (r *rig) write() (started *transfer) {
 	return started
 }
 
+func TestAConnectionThatFailedToAttachGetsNoOperation(t *testing.T) {
+	c := &pluginConn{attachErr: errors.New("no descriptor")}
+	r := newPluginRig(t, c)
+	r.write()
+	require.Zero(t, c.started)
+
+	r.do(r.lanes[0].Close)
+	require.Equal(t, []error{ErrLaneClosed}, r.results)
+	require.Zero(t, r.shared.Memory.BounceBuffersInUse())
+}
+
 func TestAPanicAsAStripeEndsDoesNotLoseIt(t *testing.T) {
 	for method, end := range map[string]func(r *rig, c *pluginConn){
 		"Abandon": func(r *rig, _ *pluginConn) { r.do(r.put(proto.Staged, true, 100).Abort) },

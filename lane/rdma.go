@@ -50,6 +50,9 @@ func (l *Lane) deregisterBounce(g *stripe) {
 }
 
 func (l *Lane) startOp(g *stripe, op hwio.Op) {
+	if l.broken { // perhaps never attached; the stripe rests until the lane closes
+		return
+	}
 	if l.ops == nil {
 		l.ops = make(map[*hwio.Op]*stripe)
 	}
