@@ -38,7 +38,8 @@ type IPCRef struct {
 	Offset int    // into the buffer
 }
 
-// IPCExporter is an [Allocation] that may be [Shareable]. Its values are comparable.
+// IPCExporter is an [Allocation] that may be [Shareable]. Its values are comparable, and
+// stand for their regions: Detect must return a different one each time.
 type IPCExporter interface {
 	// ExportIPC refers to buf, a part of the allocation. It must be quick.
 	ExportIPC(buf []byte) IPCRef
