@@ -38,6 +38,9 @@ func (s *Stream) Read(p []byte) (int, error) {
 	return n, s.opError("read", err)
 }
 
+// Buffered returns how many bytes Read can return without waiting.
+func (s *Stream) Buffered() int { return s.inner.Buffered() }
+
 // Write returns once p has left the process. It waits while the peer has a full
 // window of unread bytes.
 func (s *Stream) Write(p []byte) (int, error) {

@@ -93,16 +93,25 @@ func (r *clientRPC) chooseCompressor() error {
 
 // report gives the RPC's results to the call options that ask for them. It is called once.
 func (r *clientRPC) report(err error) {
+	r.reportMetadata()
+	r.reportEnd(err)
+}
+
+func (r *clientRPC) reportMetadata() {
 	for _, opt := range r.opts {
 		switch o := opt.(type) {
 		case grpc.HeaderCallOption:
 			*o.HeaderAddr = r.copyHeader()
 		case grpc.TrailerCallOption:
 			*o.TrailerAddr = r.trailer.Copy()
-		case grpc.PeerCallOption:
-			if r.conn != nil {
-				*o.PeerAddr = r.conn.peer
-			}
+		}
+	}
+}
+
+func (r *clientRPC) reportEnd(err error) {
+	for _, opt := range r.opts {
+		if o, ok := opt.(grpc.PeerCallOption); ok && r.conn != nil {
+			*o.PeerAddr = r.conn.peer
 		}
 	}
 	for _, opt := range r.opts {

@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
+
+	"github.com/tagwire/tagwire"
 )
 
 // newStream is the grpc.Streamer at the end of the interceptors.
@@ -65,7 +67,8 @@ func (cs *clientStream) handshake(ctx context.Context) (request *buffer, err err
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errRefused, err)
 	}
-	cs.in = newFrameReader(stream)
+	cs.source.stream = stream.(*tagwire.Stream)
+	cs.in = newFrameReader(&cs.source)
 	cs.out.init(stream)
 	defer func() {
 		if err != nil {

@@ -23,15 +23,17 @@ type clientStream struct {
 	out       frameWriter
 	sendEnded bool // the goroutine that sends owns it
 
+	source   remainder   // of in
 	first    sync.Once   // reads the first frame, for Header or RecvMsg
 	in       frameReader // after that, the goroutine that receives owns it
 	received bool        // and this, which says that a message has come
+	recvErr  error       // and this, which follows the last one
 
 	finishing sync.Once
 	result    error // a status, or io.EOF; set by finishing
 
 	mu            sync.Mutex
-	rpc           clientRPC // whose header and trailer the lock guards, until finished
+	rpc           clientRPC // whose header and trailer the lock guards
 	serverEnded   bool
 	finished      bool
 	stopFinishing func() bool
@@ -59,10 +61,10 @@ func (cs *clientStream) Trailer() metadata.MD {
 }
 
 func (cs *clientStream) CloseSend() error {
-	if !cs.sendEnded {
-		cs.sendEnded = true
+	if !cs.sendEnded && cs.ctx.Err() == nil { // or the server might take a cancellation for an end
 		cs.out.send(frameEnd, nil)
 	}
+	cs.sendEnded = true
 	return nil
 }
 
@@ -90,7 +92,9 @@ func (cs *clientStream) SendMsg(message any) error {
 }
 
 func (cs *clientStream) RecvMsg(message any) error {
-	cs.first.Do(cs.readHeader)
+	if cs.first.Do(cs.readHeader); cs.recvErr != nil {
+		return cs.recvErr
+	}
 	defer cs.in.release()
 	payload, err := cs.nextMessage()
 	if err == nil {
@@ -98,14 +102,14 @@ func (cs *clientStream) RecvMsg(message any) error {
 	}
 	switch {
 	case err != nil:
-		return cs.finish(err)
+		return cs.endReceiving(err)
 	case cs.serverStreams:
 		return nil
 	}
 	if _, err = cs.nextMessage(); err == nil {
 		err = errManyResponses
 	}
-	if err = cs.finish(err); errors.Is(err, io.EOF) {
+	if err = cs.endReceiving(err); errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err
@@ -117,15 +121,21 @@ func (cs *clientStream) readHeader() {
 	if err == nil {
 		f := fields{rest: string(payload)}
 		header := f.metadata()
-		err = f.end()
-		cs.mu.Lock()
-		if err == nil && !cs.finished {
-			cs.rpc.header, cs.rpc.hasHeader = header, true
+		if err = f.end(); err == nil {
+			cs.record(func() { cs.rpc.header, cs.rpc.hasHeader = header, true })
 		}
-		cs.mu.Unlock()
 	}
 	if err != nil {
-		_ = cs.finish(err) // RecvMsg returns it
+		_ = cs.endReceiving(err) // RecvMsg returns it
+	}
+}
+
+// record sets the header or the trailer, which may be read after the RPC has finished.
+func (cs *clientStream) record(set func()) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if set(); cs.finished {
+		cs.rpc.reportMetadata()
 	}
 }
 
@@ -141,8 +151,8 @@ func (cs *clientStream) nextMessage() ([]byte, error) {
 // next returns the payload of a frame of the kind that is due, or why the RPC has ended:
 // io.EOF if it has succeeded.
 func (cs *clientStream) next(due frameKind) ([]byte, error) {
-	if err := cs.ctx.Err(); err != nil {
-		return nil, err
+	if cs.ctx.Err() != nil {
+		cs.source.cut()
 	}
 	kind, payload, err := cs.in.next(cs.rpc.format.maxRecv)
 	switch {
@@ -163,11 +173,7 @@ func (cs *clientStream) takeOutcome(payload []byte) error {
 	if err := o.parse(payload); err != nil {
 		return err
 	}
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	if !cs.finished {
-		cs.rpc.trailer, cs.serverEnded = o.trailer, true
-	}
+	cs.record(func() { cs.rpc.trailer, cs.serverEnded = o.trailer, true })
 	switch {
 	case o.status != nil:
 		return o.status.Err()
@@ -177,7 +183,18 @@ func (cs *clientStream) takeOutcome(payload []byte) error {
 	return io.EOF
 }
 
+// endReceiving returns what RecvMsg does from now on. An outcome that had arrived stands,
+// though the RPC has been interrupted since.
+func (cs *clientStream) endReceiving(cause error) error {
+	cs.recvErr = cs.finish(cause)
+	if _, isStatus := status.FromError(cause); isStatus || errors.Is(cause, io.EOF) {
+		cs.recvErr = cause
+	}
+	return cs.recvErr
+}
+
 // finish ends the RPC for that cause, unless it has ended, and returns its result.
+// It leaves what has arrived for RecvMsg.
 func (cs *clientStream) finish(cause error) error {
 	cs.finishing.Do(func() {
 		r := &cs.rpc
@@ -188,17 +205,22 @@ func (cs *clientStream) finish(cause error) error {
 		}
 		cs.mu.Lock()
 		cs.finished = true
+		serverEnded := cs.serverEnded
 		cs.stopFinishing()
+		r.reportMetadata()
 		cs.mu.Unlock()
+		if !serverEnded {
+			cs.source.cut() // first, so that the answer to a cancellation is no part of it
+		}
 		// A deadline is left to the server's timer, so that its handler sees the same cause.
-		if !cs.serverEnded && !expired(cs.ctx) {
+		if !serverEnded && !expired(cs.ctx) {
 			r.conn.ep.SendAsync(context.Background(), cs.number, nil)
 		}
 		cs.stopWatching()
 		cs.cancel()
 		cs.out.close()
 		r.cc.connections.release(r.conn)
-		r.report(failure)
+		r.reportEnd(failure)
 	})
 	return cs.result
 }

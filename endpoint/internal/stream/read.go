@@ -57,6 +57,13 @@ func (s *Stream) read(p []byte) (int, error) {
 	}
 }
 
+// Buffered returns how many bytes have arrived and are unread.
+func (s *Stream) Buffered() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.in.queue.len
+}
+
 // arrive takes in bytes from the peer.
 func (in *reader) arrive(data []byte, last bool) error {
 	if err := in.window.Arrive(len(data), last); err != nil || in.err != nil {
