@@ -87,6 +87,8 @@ type (
 	Key = memh.Key
 	// Grant is a key to part of a region, which can be revoked alone.
 	Grant = memh.Grant
+	// Hold keeps the regions of some slices from being freed.
+	Hold = worker.Hold
 	// Access is what a key lets a peer do.
 	Access = hwio.Access
 	// MemoryKind names a kind of memory.

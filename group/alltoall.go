@@ -46,6 +46,11 @@ func AllToAll(ctx context.Context, g *Group, out [][]byte) ([][]byte, error) {
 }
 
 func (g *Group) exchangeParts(c *call, out [][]byte) ([][]byte, error) {
+	if c.flaw = g.node.worker.Hold(&g.hold, out...); c.flaw != nil {
+		return nil, g.reportFlaw(c)
+	}
+	g.parts = out
+	defer func() { g.parts = nil }()
 	size := g.Size()
 	c.src, c.dst = make([]byte, size*slotSize), make([]byte, size*slotSize)
 	for rank, part := range out {

@@ -75,15 +75,22 @@ func (g *Group) begin(ctx context.Context, c *call) error {
 			return err
 		}
 	}
-	if c.check(g.Size()); c.flaw != nil {
-		// The other ranks would wait for this one, or pair with its next call.
-		g.reportMismatch("rank %d called %v wrongly: %v", g.rank, c.collective, c.flaw)
-		return errReported
+	if c.check(g.Size()); c.flaw == nil {
+		c.flaw = g.node.worker.Hold(&g.hold, c.dst, c.src)
+	}
+	if c.flaw != nil {
+		return g.reportFlaw(c)
 	}
 	if g.failing.Load() {
 		return errReported
 	}
 	return g.life.Err()
+}
+
+// reportFlaw fails the group, whose other ranks would wait for this one, or pair with its next call.
+func (g *Group) reportFlaw(c *call) error {
+	g.reportMismatch("rank %d called %v wrongly: %v", g.rank, c.collective, c.flaw)
+	return errReported
 }
 
 // check finds the flaws that any collective can have.
@@ -120,10 +127,14 @@ func (g *Group) interrupt(done <-chan struct{}, cause error) {
 
 // conclude leaves a collective. If it failed, the error is the group's.
 func (g *Group) conclude(ctx context.Context, c *call, err error) error {
+	owner := err == nil || !errors.Is(err, errConcurrent)
+	if owner {
+		g.hold.Release()
+	}
 	if err == nil && (g.state.CompareAndSwap(watched, idle) || g.state.CompareAndSwap(running, idle)) {
 		return nil
 	}
-	if !errors.Is(err, errConcurrent) {
+	if owner {
 		<-g.life.Done()
 		g.state.Store(idle)
 		err = context.Cause(g.life)

@@ -49,6 +49,8 @@ func Reduce[T tagwire.Number](ctx context.Context, g *Group, root int, dst, src 
 	c := newCall(reduce, dst, src, len(src))
 	if c.root, c.op = root, kernel.Op(op); g.rank == root {
 		c.flaw = checkBlock(c.typ, "dst", c.dst, "src", c.src, 0, 1)
+	} else {
+		c.dst = nil
 	}
 	return g.run(ctx, &c)
 }
@@ -74,6 +76,8 @@ func Gather[T tagwire.Number](ctx context.Context, g *Group, root int, dst, src 
 	c := newCall(gather, dst, src, len(src))
 	if c.root = root; g.rank == root {
 		c.flaw = checkBlock(c.typ, "dst", c.dst, "src", c.src, g.rank, g.Size())
+	} else {
+		c.dst = nil
 	}
 	return g.run(ctx, &c)
 }
@@ -85,6 +89,8 @@ func Scatter[T tagwire.Number](ctx context.Context, g *Group, root int, dst, src
 	c := newCall(scatter, dst, src, len(dst))
 	if c.root = root; g.rank == root {
 		c.flaw = checkBlock(c.typ, "src", c.src, "dst", c.dst, g.rank, g.Size())
+	} else {
+		c.src = nil
 	}
 	return g.run(ctx, &c)
 }

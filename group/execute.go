@@ -60,6 +60,11 @@ func (g *Group) route(c *call, rank int) (route, error) {
 
 // stuck reports an error of the connection to a rank.
 func (g *Group) stuck(c *call, rank int, err error) error {
+	if closedHere(err) { // which a region's Close causes too
+		if c.flaw = g.node.worker.Hold(&g.hold, append([][]byte{c.dst, c.src}, g.parts...)...); c.flaw != nil {
+			return g.reportFlaw(c)
+		}
+	}
 	c.waitingFor = rank
 	g.reportLink(rank, err)
 	return errReported

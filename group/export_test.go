@@ -22,3 +22,10 @@ func (g *Group) ClaimPart(ctx context.Context, length uint64) error {
 	src := bytes.Repeat(append(slot, make([]byte, maxInline)...), g.Size())
 	return g.run(ctx, &call{signature: signature{collective: allToAll, count: slotSize}, src: src, dst: make([]byte, len(src))})
 }
+
+// HasLink reports whether a collective has got as far as needing another rank.
+func (g *Group) HasLink() bool {
+	g.node.mu.Lock()
+	defer g.node.mu.Unlock()
+	return len(g.links.byRank) > 0
+}

@@ -41,6 +41,8 @@ type Group struct {
 	routes           []route // by rank
 	plan             schedule.Plan
 	detached         []detachedSend
+	hold             tagwire.Hold // of its buffers, which it copies and combines itself
+	parts            [][]byte     // of an AllToAll
 	yielder          yielder
 	planned          signature
 	scratch, staging []byte
