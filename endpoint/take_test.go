@@ -278,7 +278,8 @@ func TestAnotherPeersLargeMessageDoesNotPushAStreamThroughTheQueue(t *testing.T)
 		require.NoError(t, err)
 		require.Equal(t, tag, m.Tag)
 	}
-	require.Greater(t, other.inPlace, stream-20)
+	require.Greater(t, other.inPlace, stream*9/10)
+	require.Less(t, other.inPlace, stream*98/100, "each poll for the large one queues a small one")
 }
 
 func TestNothingIsTakenInPlacePastItsOwnPeersLargeMessage(t *testing.T) {

@@ -37,17 +37,17 @@ func (m *Matcher) findFor(op *Recv) *Unexpected {
 // findPastArriving is Find, except that for any peer it passes those whose oldest message is
 // on its way into a buffer of the library's. Their small messages would otherwise wait for a poll
 // each, which moves a ringful of every large one.
-func (m *Matcher) findPastArriving(from *Peer, match proto.Match) *Unexpected {
+func (m *Matcher) findPastArriving(from *Peer, match proto.Match) (_ *Unexpected, passed bool) {
 	u := m.Find(from, match)
 	if u == nil || from != nil || !u.isArriving() {
-		return u
+		return u, false
 	}
 	return m.nextInTurn(match, func(u *Unexpected) bool {
 		if u.isArriving() {
 			u.announcement.sought = true
 		}
 		return !u.isArriving()
-	})
+	}), true
 }
 
 // nextInTurn is for when the oldest message cannot be had. It returns the oldest of some

@@ -22,6 +22,9 @@ const (
 	maxMessageWork = 4 << 10
 	batchWork      = pollAfter / 8
 	probeWork      = pollAfter / 64
+	// passWork is added for a message that passes a large one, which only polls move. Each then
+	// has about half of the receiver's time.
+	passWork = pollAfter / 32
 	// A look at an empty ring costs a cache miss, and the peer another when it writes there.
 	// So after looks that took nothing, up to maxLookPause receives are posted at once, if
 	// the lane has sent any frame meanwhile and they would not spin.

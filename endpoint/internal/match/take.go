@@ -37,7 +37,8 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 	}
 	if p == nil || !p.inPlace.usable.Load() || !p.inPlace.cq.Enter() {
 		m.mu.Lock()
-		info, b = m.takeQueued(m.findPastArriving(s.From, match), buf, limit, to)
+		queued, _ := m.findPastArriving(s.From, match)
+		info, b = m.takeQueued(queued, buf, limit, to)
 		m.Unlock()
 		return info, b
 	}
@@ -68,6 +69,8 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 			ring.unpolled += min(ring.skip(len(payload)), maxMessageWork)
 			if ring.unsettled >= SettleAfter {
 				p.settleAndPoll()
+			} else if ring.unpolled >= pollAfter { // the test keeps a call off the usual path
+				ring.pollIfDue()
 			}
 		}
 		if payload != nil || spins > 0 || !spin || !ring.cq.Solo() {
@@ -90,11 +93,15 @@ func (s *Scope) takeQueuedFirst(p *Peer, tag uint64, match proto.Match, buf []by
 	m := s.Matcher
 	m.mu.Lock()
 	defer m.Unlock()
-	if queued := m.findPastArriving(s.From, match); queued != nil {
+	queued, passed := m.findPastArriving(s.From, match)
+	if passed {
+		p.inPlace.unpolled += passWork
+	}
+	if queued != nil {
 		info, b = m.takeQueued(queued, buf, limit, to)
 		return info, b, true
 	}
-	return Info{}, nil, !m.mayTakeInPlace(p, tag) || p.deferred > 0 && m.Find(p, match) != nil
+	return Info{}, nil, !m.mayTakeInPlace(p, tag) || passed && m.Find(p, match) != nil
 }
 
 // mayTakeInPlace reports whether nothing that is posted or under way comes before a new
