@@ -13,7 +13,7 @@ import (
 //  2. Meanwhile it offers its processor to goroutines that are waiting for one. A
 //     waiter that cannot afford a spin does so first.
 //  3. Last it yields its thread, in case the peer is waiting for this core: see sharedcore.go.
-//     Its first spin for a while does so at step 2 as well.
+//     Where that is likely, it does so at step 2 as well: see coreoffer.go.
 //
 // With dedicated progress, step 3 differs: see dedicated.go.
 const (
@@ -52,17 +52,17 @@ type pacer struct {
 	scheduledAt time.Duration // about when it last entered the scheduler
 	yields      backoff.Skipper
 	firstOffers backoff.Skipper
+	core        coreOffers
 
 	// The current spin.
-	polls      int // that found nothing
-	resumedAt  int // polls, when it last came back from an offer
-	nextLook   int
-	start      time.Duration
-	elapsed    time.Duration // as of the last look
-	nextOffer  time.Duration
-	offersCore bool // at step 2, as well as its processor
-	yielded    bool // it has come to step 3
-	toPeer     peerYields
+	polls     int // that found nothing
+	resumedAt int // polls, when it last came back from an offer
+	nextLook  int
+	start     time.Duration
+	elapsed   time.Duration // as of the last look
+	nextOffer time.Duration
+	yielded   bool // it has come to step 3
+	toPeer    peerYields
 }
 
 func (p *pacer) begin() {
@@ -116,17 +116,8 @@ func (p *pacer) look() bool {
 
 // startClock comes at a spin's first look.
 func (p *pacer) startClock(now time.Duration) {
-	// Where spins are rare the peer has probably had to be woken, which the kernel often does on
-	// this core. A result then still counts as the spin's, which has cost little and held up nobody.
-	p.offersCore = host.oneCore || now-p.start > closeWaits && !p.pinned
-	switch p.start = now; {
-	case host.oneCore:
-		p.nextOffer = 0
-	case p.away >= maxSpin: // goroutines that keep the processor for long wait for a longer spin
-		p.nextOffer = maxSpin / 2
-	default:
-		p.nextOffer = firstOffer
-	}
+	p.core.begin(now, now-p.start, p.pinned)
+	p.start, p.nextOffer = now, min(firstOffer, p.core.from)
 }
 
 // fitStride keeps looks evenly apart, though a poll may be a load or a system call.
@@ -166,11 +157,11 @@ func (p *pacer) offer() bool {
 	p.nextOffer = p.elapsed + min(p.elapsed, maxOfferGap)
 	if p.busyPoll {
 		yieldThread() // it never sleeps, so nothing else would let a thread on its core
-	} else if p.offersCore {
-		threadYields.offer()
+	} else if p.elapsed >= p.core.from && !p.core.offer() {
+		return false
 	}
 	timersDue := p.busyPoll && p.start-p.scheduledAt > timerEvery
-	if !timersDue && !goroutinesWait() {
+	if !timersDue && (p.keepsProcessor() || !goroutinesWait()) {
 		return true
 	}
 	if p.pinned && !p.busyPoll {
@@ -182,6 +173,11 @@ func (p *pacer) offer() bool {
 	p.start += p.away // that time was not wasted
 	p.resumedAt = p.polls
 	return true
+}
+
+// keepsProcessor has goroutines that keep it for long wait for a longer spin.
+func (p *pacer) keepsProcessor() bool {
+	return p.away >= maxSpin && p.elapsed < maxSpin/2 && !host.oneCore
 }
 
 func (p *pacer) mayYield() bool { return !p.yields.Skipping() && (!p.pinned || p.dedicated) }
@@ -212,6 +208,7 @@ func (p *pacer) won() {
 		p.budget.charge(monotonic())
 		p.trials.left = 0
 	case p.polls > p.resumedAt:
+		p.core.won()
 		if p.budget.credit(p.elapsed, p.paysExcess()); p.budget.savings >= restoredSavings {
 			p.trials = longTrials{}
 		}

@@ -15,6 +15,7 @@ func hopelessPacer() *pacer { return &pacer{budget: spinBudget{failures: maxFail
 // processes have taken the earlier ones.
 func beginUnshared(p *pacer) {
 	sharedCore.latest.Store(-int64(sharingOver))
+	p.start = monotonic() + patience // so it follows no quiet spell, and makes no yield before step 3
 	p.begin()
 }
 
@@ -53,7 +54,7 @@ func TestAResultThatCameDuringAnOfferEarnsNothing(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	defer keepRunnable()()
 	earned := func(pollsAfter int) time.Duration {
-		p := &pacer{polls: 10}
+		p := &pacer{polls: 10, core: coreOffers{from: never}}
 		require.True(t, p.offer())
 		p.polls += pollsAfter
 		p.won()
@@ -95,16 +96,16 @@ func TestSlowYieldsAreBannedForEverLonger(t *testing.T) {
 	require.True(t, y.allows(now+minBan), "a calm spell starts it afresh")
 }
 
-func TestAfterAQuietSpellAWaitYieldsEarly(t *testing.T) {
+func TestGoroutinesThatKeepTheProcessorDoNotPutOffAnOfferOfTheCore(t *testing.T) {
 	skipOnOneCore(t)
-	offersCore := func(quiet time.Duration) bool {
-		now := monotonic()
-		p := &pacer{start: now - quiet}
-		p.startClock(now)
-		return p.offersCore
-	}
-	require.False(t, offersCore(closeWaits))
-	require.True(t, offersCore(closeWaits+1))
+	now := takeYield(t)
+	p := &pacer{start: now, away: maxSpin}
+	p.core.tests.Failed(maxTestPause)
+	p.startClock(now)
+	require.Zero(t, p.nextOffer)
+	require.True(t, p.keepsProcessor())
+	p.elapsed = maxSpin / 2
+	require.False(t, p.keepsProcessor())
 }
 
 func TestABusyPollerLetsTimersRun(t *testing.T) {

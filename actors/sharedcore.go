@@ -32,13 +32,28 @@ func (s *coreSharing) note(now time.Duration) {
 	}
 }
 
+// sinceTaken is the time since such a yield.
+func (s *coreSharing) sinceTaken(now time.Duration) time.Duration {
+	return now - time.Duration(s.latest.Load())
+}
+
 // sleepDue reports, once for each time, that a wait should not yield.
 func (s *coreSharing) sleepDue(now time.Duration) bool {
-	if host.oneCore || int64(now) < s.sleepAt.Load() || now-time.Duration(s.latest.Load()) > sharingOver {
+	if host.oneCore || int64(now) < s.sleepAt.Load() || s.sinceTaken(now) > sharingOver {
 		return false
 	}
 	s.sleepAt.Store(int64(now + min(now-time.Duration(s.since.Load()), maxSleepGap)))
 	return true
+}
+
+// yieldToPeer yields the thread at start, unless that is banned. Taken says that another thread
+// ran, and only briefly.
+func yieldToPeer(start time.Duration) (end time.Duration, taken bool) {
+	end, _ = threadYields.try(start, yieldThread)
+	if taken = end-start > emptyYield && end-start < slowYield; taken {
+		sharedCore.note(end)
+	}
+	return end, taken
 }
 
 // peerYields is one wait's yields to a peer that may be waiting for its core. The peer may have
@@ -46,7 +61,7 @@ func (s *coreSharing) sleepDue(now time.Duration) bool {
 type peerYields struct {
 	since time.Duration
 	left  int
-	taken bool // another thread ran during the latest, and only briefly
+	taken bool // the latest was
 }
 
 const maxYields = 8
@@ -62,10 +77,8 @@ func (y *peerYields) next(limit time.Duration) bool {
 	if y.left < maxYields {
 		start = monotonic()
 	}
-	end, _ := threadYields.try(start, yieldThread)
-	if y.taken = end-start > emptyYield && end-start < slowYield; y.taken {
-		sharedCore.note(end)
-	}
+	var end time.Duration
+	end, y.taken = yieldToPeer(start)
 	if y.left--; !y.taken || end-y.since > limit {
 		y.left = 0
 	}
