@@ -117,10 +117,18 @@ func (e *Endpoint) onFlowControl(h hwio.Header) error {
 // post queues a packet on the lane that keeps order. Once the endpoint has ended there is
 // nobody to hear it, and nothing follows an abort.
 func (e *Endpoint) post(p *lane.Packet) {
-	if e.closeState.ended == nil && e.closeState.aborted == nil {
+	if e.mayPost() {
 		e.routes.Lanes[0].Post(p)
 	}
 }
+
+func (e *Endpoint) postWithNext(p *lane.Packet) {
+	if e.mayPost() {
+		e.routes.Lanes[0].PostWithNext(p)
+	}
+}
+
+func (e *Endpoint) mayPost() bool { return e.closeState.ended == nil && e.closeState.aborted == nil }
 
 func (e *Endpoint) postFrame(f hwio.Frame) { e.post(&lane.Packet{Frame: f}) }
 

@@ -27,7 +27,8 @@ type harness struct {
 	pool   *actors.Pool
 	shared *Shared
 
-	sockets bool // its connections cannot be read in place
+	sockets  bool // its connections cannot be read in place
+	syscalls bool // and each Post costs one
 }
 
 func newHarness(t *testing.T, changes ...func(*config.Config)) *harness {
@@ -104,13 +105,16 @@ type ring struct {
 	granted uint64 // credit for tagged messages
 	answers int    // messages that it sends for each that it gets
 
+	syscalls bool
+	posts    [][]uint8 // the kinds of their frames, if syscalls
+
 	stalls   func() // if set, the next Post calls it and stops within its first frame
 	midFrame bool
 }
 
 // connect adds a peer, which has yet to be accepted.
 func (b *harness) connect() *ring {
-	r := new(ring)
+	r := &ring{syscalls: b.syscalls}
 	var conn hwio.Conn = (*ringConn)(r)
 	if b.sockets {
 		conn = struct{ hwio.Conn }{conn}
@@ -152,8 +156,8 @@ func (r *ring) send(first uint64, n int) {
 // ringConn is a ring as its lane sees it.
 type ringConn ring
 
-func (*ringConn) Caps() hwio.Caps {
-	return hwio.Caps{MaxPayload: wire.MaxEager, Latency: time.Microsecond, Bandwidth: 1 << 30}
+func (c *ringConn) Caps() hwio.Caps {
+	return hwio.Caps{MaxPayload: wire.MaxEager, Latency: time.Microsecond, Bandwidth: 1 << 30, Syscalls: c.syscalls}
 }
 
 func (c *ringConn) Attach(bell *hwio.Bell) error {
@@ -167,12 +171,19 @@ func (c *ringConn) Post(frames []hwio.Frame) (int, error) {
 		stalls()
 		return 0, nil
 	}
+	var kinds []uint8
 	for _, f := range frames {
+		if c.syscalls {
+			kinds = append(kinds, f.Header.Kind)
+		}
 		if f.Header.Kind == wire.KindCredit && wire.Space(f.Header.Code) == wire.Tags {
 			c.granted = f.Header.A
 		} else if f.Header.Kind == wire.KindEager {
 			(*ring)(c).send(f.Header.A, c.answers)
 		}
+	}
+	if c.syscalls {
+		c.posts = append(c.posts, kinds)
 	}
 	return len(frames), nil
 }

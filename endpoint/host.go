@@ -22,6 +22,7 @@ func endpointOf(p *match.Peer) *Endpoint { return (*Endpoint)(p.Host.(*host)) }
 
 func (h *host) Wrap(err error) error        { return (*Endpoint)(h).wrap(err) }
 func (h *host) Post(p *lane.Packet)         { (*Endpoint)(h).post(p) }
+func (h *host) PostWithNext(p *lane.Packet) { (*Endpoint)(h).postWithNext(p) }
 func (h *host) MayHold(p *lane.Packet) bool { return h.routes.Lanes[0].MayHold(p) }
 func (h *host) Violated(err error)          { (*Endpoint)(h).violated(err) }
 func (h *host) Lose(cause error)            { (*Endpoint)(h).lose(cause) }

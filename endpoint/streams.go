@@ -6,6 +6,7 @@ import (
 
 	"github.com/tagwire/tagwire/endpoint/internal/stream"
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/lane"
 	"github.com/tagwire/tagwire/proto/wire"
 )
 
@@ -60,6 +61,10 @@ func (h *streamHost) Call(m stream.Message)   { (*Endpoint)(h).callSync(m) }
 func (h *streamHost) Wrote()                  { h.ref.Tell(checkClose{}) }
 func (h *streamHost) Drained()                { (*Endpoint)(h).beginShutdown(h.cfg.CloseTimeout) }
 func (h *streamHost) Post(header hwio.Header) { (*Endpoint)(h).postFrame(hwio.Frame{Header: header}) }
+
+func (h *streamHost) PostWithNext(header hwio.Header) {
+	(*Endpoint)(h).postWithNext(&lane.Packet{Frame: hwio.Frame{Header: header}})
+}
 
 func (h *streamHost) Send(ctx context.Context, header hwio.Header, payload []byte) error {
 	return (*Endpoint)(h).send(ctx, wire.Replies, header.Kind, header.Code, header.A, payload)

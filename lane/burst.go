@@ -71,6 +71,16 @@ func (l *Lane) Cork(p *Packet) {
 	}
 }
 
+// PostWithNext is Post for a frame that is not worth a system call of its own, nor waking the
+// peer. It leaves with the next frame, or when the CQ is next polled.
+func (l *Lane) PostWithNext(p *Packet) {
+	if !l.Batches() {
+		l.Post(p)
+	} else if l.push(p) {
+		l.bell.Heat()
+	}
+}
+
 // uncork comes before the queue is written.
 func (o *outgoing) uncork() {
 	switch {

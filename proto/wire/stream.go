@@ -95,6 +95,10 @@ func (w *StreamWindow) Read(n int) { w.read += uint64(n) }
 // Due reports whether a grant is worth a frame.
 func (w *StreamWindow) Due() bool { return w.read+uint64(w.size)-w.granted > uint64(w.size/4) }
 
+// GrantCanWait reports whether the writer has room, and the reader has had all that came. It is
+// then about to answer or to poll, and a grant can leave with that.
+func (w *StreamWindow) GrantCanWait() bool { return w.read == w.arrived && w.arrived < w.granted }
+
 // Shortfall returns how much the window should grow: nothing, unless it is what
 // holds the writer back while the reader keeps up.
 func (w *StreamWindow) Shortfall() int {

@@ -51,6 +51,18 @@ func TestStreamWindowBoundsMemoryAndNeverSticks(t *testing.T) {
 	})
 }
 
+func TestAGrantCannotWaitOnceTheWriterHasRunOut(t *testing.T) {
+	var w StreamWindow
+	w.Grow(MinWindow)
+	w.Grant()
+	require.NoError(t, w.Arrive(MinWindow-1, false))
+	w.Read(MinWindow - 1)
+	require.True(t, w.GrantCanWait())
+	require.NoError(t, w.Arrive(1, true))
+	w.Read(1)
+	require.False(t, w.GrantCanWait())
+}
+
 func TestStreamWindowGrowsOnlyForAReaderThatKeepsUp(t *testing.T) {
 	var w StreamWindow
 	w.Grow(MinWindow)

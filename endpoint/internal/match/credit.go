@@ -79,21 +79,25 @@ func (p *Peer) RetryBudget() {
 // Regrant sends the peer whatever credit, or higher limit on announcements, is due.
 func (p *Peer) Regrant() {
 	atLimit := p.announced.mayRise()
-	kind, total, awaited, overBudget := p.decideCredit(atLimit)
-	if overBudget {
+	d := p.decideCredit(atLimit)
+	if d.overBudget {
 		p.Host.AwaitBudget("messages")
 	}
-	if atLimit && !p.raiseLimit(awaited) {
+	if atLimit && !p.raiseLimit(d.awaited) {
 		p.Host.AwaitBudget("announcements")
 	}
 	switch g := &p.grant; {
-	case kind == 0:
+	case d.kind == 0:
 	case g.queued:
-		p.signal(kind, total)
+		p.signal(d.kind, d.total)
 	default:
-		g.Header = hwio.Header{Kind: kind, Code: uint16(p.Space), A: total}
+		g.Header = hwio.Header{Kind: d.kind, Code: uint16(p.Space), A: d.total}
 		g.Sender, g.queued = g, true
-		p.Host.Post(&g.Packet)
+		if d.canWait {
+			p.Host.PostWithNext(&g.Packet)
+		} else {
+			p.Host.Post(&g.Packet)
+		}
 	}
 }
 
@@ -106,32 +110,43 @@ type grant struct {
 
 func (g *grant) Returned(bool) { g.queued = false }
 
-// decideCredit takes the lock, and returns the kind of frame that the sender should get, if
-// any. AtLimit says that it can announce no more. Awaited says that a receive may want one
-// of its messages, and overBudget that it is left waiting only because the budget is spent.
-func (p *Peer) decideCredit(atLimit bool) (kind uint8, total uint64, awaited, overBudget bool) {
+// creditDecision is what a sender should get.
+type creditDecision struct {
+	kind  uint8 // of frame, or 0 for none
+	total uint64
+	// canWait says that the sender is not short, and that all of its messages have been taken. Their
+	// receiver is then about to answer or to poll, and the frame can leave with that.
+	canWait    bool
+	awaited    bool // a receive may want one of its messages
+	overBudget bool // it is left waiting only because the budget is spent
+}
+
+// decideCredit takes the lock. AtLimit says that the sender can announce no more.
+func (p *Peer) decideCredit(atLimit bool) (d creditDecision) {
 	m, w := p.Matcher, &p.window
 	m.mu.Lock()
 	defer m.Unlock()
 	starved := p.need != 0 && !p.disconnected
-	awaited = (starved || atLimit) && p.accepted && p.isAwaited()
-	wanted := starved && awaited
+	d.awaited = (starved || atLimit) && p.accepted && p.isAwaited()
+	wanted := starved && d.awaited
 	urgent := wanted || starved && p.grown
+	d.canWait = !starved && !p.grown && w.Held() == 0
 	p.regranting, p.wanted, p.grown = false, false, false
 	m.starved.Remove(&p.starvedLink)
 
 	switch {
 	case w.Due() || urgent && w.Grantable() >= p.need:
 		p.need = 0 // a sender that is still short says so again
-		kind, total = wire.KindCredit, w.Grant()
+		d.kind, d.total = wire.KindCredit, w.Grant()
 	case wanted:
 		p.need = 0
-		kind = wire.KindWant
+		d.kind = wire.KindWant
 	}
 	if (p.need != 0 || atLimit) && !p.disconnected {
 		m.starved.Push(&p.starvedLink)
 	}
-	return kind, total, awaited, p.need != 0 && w.Stunted()
+	d.overBudget = p.need != 0 && w.Stunted()
+	return d
 }
 
 // isAwaited reports whether something waits for a message of the peer's. A consumer that

@@ -29,6 +29,8 @@ type Host interface {
 
 	// Post queues a packet on the lane that keeps order.
 	Post(p *lane.Packet)
+	// PostWithNext is Post for one that can wait for the next frame, or the next poll.
+	PostWithNext(p *lane.Packet)
 	// Violated ends the endpoint, whose peer has broken the protocol.
 	Violated(err error)
 	// AwaitBudget asks for a later call of [Peer.RetryBudget], since that share is spent.

@@ -127,6 +127,9 @@ func (h Host) Post(p *lane.Packet) {
 	}
 }
 
+// PostWithNext implements match.Host.
+func (h Host) PostWithNext(p *lane.Packet) { h.Post(p) }
+
 // Violated implements match.Host.
 func (h Host) Violated(err error) { h.t.Error(err) }
 

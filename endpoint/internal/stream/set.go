@@ -39,6 +39,8 @@ type Host interface {
 	Queue(h hwio.Header)
 	// Post sends a bare header, ahead of what waits for puts.
 	Post(h hwio.Header)
+	// PostWithNext is Post for one that can wait for the next frame, or the next poll.
+	PostWithNext(h hwio.Header)
 	// Drained says that no stream is left, after [Set.Drain].
 	Drained()
 }

@@ -42,10 +42,15 @@ func (s *Stream) grant() {
 	}
 	s.mu.Lock()
 	s.in.granting = false
+	canWait := s.in.window.GrantCanWait()
 	s.growWindow(s.in.window.Shortfall())
 	total := s.in.window.Grant()
 	s.mu.Unlock()
-	s.postWindow(wire.KindWindow, total)
+	if canWait {
+		s.set.Host.PostWithNext(hwio.Header{Kind: wire.KindWindow, A: uint64(s.id), B: total})
+	} else {
+		s.postWindow(wire.KindWindow, total)
+	}
 }
 
 // unownedWindows is the windows of an endpoint that ended before the program had it. They
