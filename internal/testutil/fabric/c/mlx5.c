@@ -64,8 +64,11 @@ static int complete(struct ibv_qp_ex *ex) {
 	int error = batch.error;
 	if (!error && batch.count > 1)
 		error = standin_call(qp->context, (struct request){CHECK_ROOM, qp->handle, .count = batch.count}, NULL);
-	for (int i = 0; !error && i < batch.count; i++)
+	for (int i = 0; !error && i < batch.count; i++) {
 		error = standin_call(qp->context, (struct request){POST_SEND, qp->handle, .send = batch.sends[i]}, NULL);
+		if (error == EIO && i > 0) // the device took the batch, and then failed
+			return 0;
+	}
 	return error;
 }
 
