@@ -60,7 +60,12 @@ func (j *Journal) Syscalls() bool { return j.carrier != nil && j.carrier.Caps().
 func (j *Journal) Attach(bell *hwio.Bell) error {
 	j.bell = bell
 	j.offerCustody()
-	return j.carrier.Attach(bell)
+	err := j.carrier.Attach(bell)
+	if err != nil {
+		j.dropCarrier() // it can take nothing else, not even a farewell
+		j.err = err
+	}
+	return err
 }
 
 // Arm implements [hwio.Conn].
@@ -99,12 +104,14 @@ func (j *Journal) sayClosed() {
 
 // Close implements [hwio.Conn].
 func (j *Journal) Close() (err error) {
+	defer func() { // even if the carrier panics at the farewell
+		j.last, _ = j.carrier.(hwio.Lingerer)
+		err = j.closeCarrier()
+		j.closed, j.err, j.device = true, hwio.ErrClosed, device{}
+		j.out.backlog.release(j.out.backlog.count)
+	}()
 	j.sayClosed()
-	j.last, _ = j.carrier.(hwio.Lingerer)
-	err = j.closeCarrier()
-	j.closed, j.err, j.device = true, hwio.ErrClosed, device{}
-	j.out.backlog.release(j.out.backlog.count)
-	return err
+	return nil
 }
 
 // Linger implements hwio.Lingerer, for the carrier that Close closed.
