@@ -37,17 +37,19 @@ func (m *Matcher) findFor(op *Recv) *Unexpected {
 // findPastArriving is Find, except that for any peer it passes those whose oldest message is
 // on its way into a buffer of the library's. Their small messages would otherwise wait for a poll
 // each, which moves a ringful of every large one.
-func (m *Matcher) findPastArriving(from *Peer, match proto.Match) (_ *Unexpected, passed bool) {
+func (m *Matcher) findPastArriving(from *Peer, match proto.Match, to Destination) (_ *Unexpected, passed bool) {
 	u := m.Find(from, match)
 	if u == nil || from != nil || !u.isArriving() {
 		return u, false
 	}
-	return m.nextInTurn(match, func(u *Unexpected) bool {
-		if u.isArriving() {
+	suits := func(u *Unexpected) bool {
+		if u.isArriving() && to == ToLibrary { // a caller's own buffer could have it without the budget
 			u.announcement.sought = true
 		}
 		return !u.isArriving()
-	}), true
+	}
+	suits(u) // its peer's turn may not come before its next review
+	return m.nextInTurn(match, suits), true
 }
 
 // nextInTurn is for when the oldest message cannot be had. It returns the oldest of some

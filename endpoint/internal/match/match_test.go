@@ -187,3 +187,36 @@ func TestAnUnexpectedMessageAllocatesNothing(t *testing.T) {
 		}
 	}))
 }
+
+// leftArriving returns a peer's large message that a receive has left waiting for a buffer of
+// the library's, and that nothing has sought since.
+func leftArriving(t *testing.T, e *matchtest.Env) *match.Announcement {
+	e.Recv(nil, proto.Exact(100), make([]byte, 1<<20))
+	a := announce(t, accepted(e), 100, 1<<20)
+	a.Release(true)
+	wanted, _, _ := a.ReviewBuffered()
+	require.True(t, wanted)
+	return a
+}
+
+// Otherwise it loses its place in the wait for the budget, and never waits long enough to insist.
+func TestALargeMessageIsSoughtByEachRecvMessageThatPassesIt(t *testing.T) {
+	e := matchtest.New(t)
+	a, other, scope := leftArriving(t, e), accepted(e), match.Scope{Matcher: &e.Matcher}
+	for tag := range uint64(40) {
+		deliver(t, other, tag, "")
+		info, _ := scope.TakeNow(proto.Any(), nil, match.ToLibrary, false)
+		require.Equal(t, match.Info{Tag: tag, From: other}, info)
+		wanted, _, _ := a.ReviewBuffered()
+		require.True(t, wanted, "after message %d", tag)
+	}
+}
+
+func TestAReceiveWithItsOwnBufferKeepsNoMessageWaitingForTheLibrarys(t *testing.T) {
+	e := matchtest.New(t)
+	a, scope := leftArriving(t, e), match.Scope{Matcher: &e.Matcher}
+	info, _ := scope.TakeNow(proto.Any(), make([]byte, 1<<20), match.ToCaller, false)
+	require.Nil(t, info.From)
+	_, unbuffered, _ := a.ReviewBuffered()
+	require.True(t, unbuffered)
+}

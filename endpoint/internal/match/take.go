@@ -37,7 +37,7 @@ func (s *Scope) TakeNow(match proto.Match, buf []byte, to Destination, spin bool
 	}
 	if p == nil || !p.inPlace.usable.Load() || !p.inPlace.cq.Enter() {
 		m.mu.Lock()
-		queued, _ := m.findPastArriving(s.From, match)
+		queued, _ := m.findPastArriving(s.From, match, to)
 		info, b = m.takeQueued(queued, buf, limit, to)
 		m.Unlock()
 		return info, b
@@ -93,7 +93,7 @@ func (s *Scope) takeQueuedFirst(p *Peer, tag uint64, match proto.Match, buf []by
 	m := s.Matcher
 	m.mu.Lock()
 	defer m.Unlock()
-	queued, passed := m.findPastArriving(s.From, match)
+	queued, passed := m.findPastArriving(s.From, match, to)
 	if passed {
 		p.inPlace.unpolled += passWork
 	}
