@@ -29,21 +29,37 @@ func (t *Table) Hold(buf []byte) (h BufferRef) {
 // written stalls the processor for longer than making it takes.
 func (t *Table) HoldInto(h *BufferRef, buf []byte) {
 	h.Bytes, h.Kind, h.Flags = buf, hwio.Host, hwio.Registrable
-	if s := t.find(buf, t.holdSlice); s != nil {
-		h.Memory, h.block, h.refCount = s.describe(buf), s.block, s.holdsOf(t)
+	if s, holds := t.findAndHold(buf, t); s != nil {
+		h.Memory, h.block, h.refCount = s.describe(buf), s.block, holds
 	} else if Closed(buf) {
 		h.Kind, h.Flags, h.block = closedKind, 0, closedBlock
 	}
 }
 
-// holdSlice takes a hold on s for Hold. Once Close has begun it refuses, or operations that
+// findAndHold returns the scope that buf lies in, if any, and the count that has user's hold on it.
+func (t *Table) findAndHold(buf []byte, user *Table) (s *scope, holds *refCount) {
+	s = t.find(buf, func(s *scope) bool {
+		holds = s.holdSlice(user)
+		return holds != nil
+	})
+	return s, holds
+}
+
+// holdSlice takes a hold on s for Hold, and returns its count, or nil.
+// Once Close has begun it refuses, or operations that
 // overlap could keep that waiting for ever. But memory that would then pass for a plain slice,
 // and fault, is held for as long as it is still there.
-func (t *Table) holdSlice(s *scope) bool {
-	if s.block.foreignHost() || s.block.plot != nil {
-		return s.holdsOf(t).enter()
+func (s *scope) holdSlice(user *Table) *refCount {
+	switch holds := s.holdsOf(user); {
+	case holds.enter():
+		return holds
+	case s.block.foreignHost() || s.block.plot != nil:
+	case s.holds.join():
+		return &s.holds
+	case s.foreign.join():
+		return &s.foreign
 	}
-	return s.holdsOf(t).join()
+	return nil
 }
 
 // describe returns the description of buf, which lies within s.

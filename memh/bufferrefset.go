@@ -8,7 +8,7 @@ import "github.com/tagwire/tagwire/hwio"
 type BufferRefSet struct {
 	first BufferRef
 	table *Table
-	more  map[*scope]struct{} // held, beside first
+	more  map[*scope]*refCount // held, beside first
 
 	closed bool // a slice beside first is of a closed region
 }
@@ -33,13 +33,14 @@ func (s *BufferRefSet) hold(region *scope) bool {
 	if s.has(region) {
 		return true
 	}
-	if !s.table.holdSlice(region) {
+	holds := region.holdSlice(s.table)
+	if holds == nil {
 		return false
 	}
 	if s.more == nil {
-		s.more = make(map[*scope]struct{})
+		s.more = make(map[*scope]*refCount)
 	}
-	s.more[region] = struct{}{}
+	s.more[region] = holds
 	return true
 }
 
@@ -68,8 +69,8 @@ func (s *BufferRefSet) View(buf []byte) (h BufferRef) {
 // Release ends every hold, and empties the set.
 func (s *BufferRefSet) Release() {
 	s.first.Release()
-	for region := range s.more {
-		region.holdsOf(s.table).leave()
+	for _, holds := range s.more {
+		holds.leave()
 	}
 	*s = BufferRefSet{}
 }

@@ -23,15 +23,15 @@ func (t *Table) holdHost(h *HostRef, buf []byte) bool {
 	if t.IsPlain(buf) {
 		return true
 	}
-	s := t.find(buf, t.holdSlice)
+	s, holds := t.findAndHold(buf, t)
 	switch {
 	case s == nil:
 		return !Closed(buf)
 	case s.memory.Kind != hwio.Host:
-		s.holdsOf(t).leave()
+		holds.leave()
 		return false
 	}
-	h.refCount = s.holdsOf(t)
+	h.refCount = holds
 	return true
 }
 

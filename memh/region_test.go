@@ -1,8 +1,8 @@
 package memh
 
 import (
-	"context"
 	"bytes"
+	"context"
 	"errors"
 	"math"
 	"sync"
@@ -367,4 +367,26 @@ func TestEditedKeyGainsNothing(t *testing.T) {
 	k.length, k.access = 100, hwio.ReadWrite
 	assert.ErrorIs(t, try(table, k, 0, 8, hwio.ReadWrite), hwio.ErrAccess)
 	assert.ErrorIs(t, try(table, k, 0, 9, hwio.ReadOnly), hwio.ErrAccess)
+}
+
+func TestASliceOfADeviceRegionIsHeldWhileOnlyAnotherTableDelaysItsClose(t *testing.T) {
+	buf := testmem.NewDevice(t).Alloc(t, 8, 0).Bytes()
+	synctest.Test(t, func(t *testing.T) {
+		owner, user := newTable(t), newTable(t)
+		r := register(t, owner, buf, hwio.Local)
+		foreign, err := user.HoldRegion(r, 0, 1)
+		require.NoError(t, err)
+		closed := make(chan error, 1)
+		go func() { closed <- r.Close() }()
+		synctest.Wait()
+
+		assert.False(t, owner.HoldHost(new(HostRef), buf), "the CPU cannot address it")
+		late := owner.Hold(buf)
+		assert.Equal(t, testmem.Kind, late.Kind)
+		foreign.Release()
+		synctest.Wait()
+		assert.Empty(t, closed)
+		late.Release()
+		assert.NoError(t, <-closed)
+	})
 }
