@@ -20,6 +20,8 @@ type block struct {
 
 	refused atomic.Bool // a device would not pin the plug-in's memory
 
+	dropping sync.Mutex // held throughout dropPins
+
 	mu    sync.Mutex
 	pins  []pinSlot            // by domain; nil until the first registration
 	hooks map[*func()]struct{} // see BufferRef.OnFree

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -389,4 +390,30 @@ func TestASliceOfADeviceRegionIsHeldWhileOnlyAnotherTableDelaysItsClose(t *testi
 		late.Release()
 		assert.NoError(t, <-closed)
 	})
+}
+
+// slowDomain calls closing as a registration closes.
+type slowDomain struct{ closing func() }
+
+func (*slowDomain) Requires() hwio.MemoryFlags                        { return hwio.Registrable }
+func (d *slowDomain) Register(hwio.Memory) (hwio.Registration, error) { return d, nil }
+func (d *slowDomain) Close() error                                    { d.closing(); return nil }
+
+func TestARegionIsNotFreedWhileShutdownDeregistersIt(t *testing.T) {
+	d := new(slowDomain)
+	owner, user := newTable(t, d), newTable(t)
+	r := alloc(t, owner, 8, hwio.Local)
+	useOnce(t, owner.Hold(r.Bytes()), d)
+	foreign := user.Hold(r.Bytes())
+	closed := make(chan error, 1)
+	d.closing = func() {
+		foreign.Release()
+		go func() { closed <- r.Close() }()
+		time.Sleep(20 * time.Millisecond) // a wait for a mutex would hang synctest
+		assert.Empty(t, closed, "it was freed while the device had it")
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.ErrorIs(t, owner.Shutdown(ctx), context.Canceled)
+	require.NoError(t, <-closed)
 }

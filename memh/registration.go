@@ -176,7 +176,10 @@ func (b *block) flags() hwio.MemoryFlags {
 	return b.memory.Flags
 }
 
+// dropPins returns once the domains have done with b, even if another call began that.
 func (b *block) dropPins() (err error) {
+	b.dropping.Lock()
+	defer b.dropping.Unlock()
 	b.mu.Lock()
 	pins := b.pins
 	b.pins, b.freed = nil, true
