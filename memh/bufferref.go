@@ -45,10 +45,9 @@ func (t *Table) findAndHold(buf []byte, user *Table) (s *scope, holds *refCount)
 	return s, holds
 }
 
-// holdSlice takes a hold on s for Hold, and returns its count, or nil.
-// Once Close has begun it refuses, or operations that
-// overlap could keep that waiting for ever. But memory that would then pass for a plain slice,
-// and fault, is held for as long as it is still there.
+// holdSlice takes a hold on s for Hold, and returns its count, or nil. Once Close has begun it
+// refuses, or operations that overlap could keep that waiting for ever. But memory that would then
+// pass for a plain slice, and fault, is held for as long as it is still there.
 func (s *scope) holdSlice(user *Table) *refCount {
 	switch holds := s.holdsOf(user); {
 	case holds.enter():

@@ -17,13 +17,17 @@ type HostRef struct{ refCount *refCount }
 
 // HoldHost holds buf if the CPU can address it, as far as the table knows, and reports whether
 // it can. A slice of a closed region it cannot.
-func (t *Table) HoldHost(h *HostRef, buf []byte) bool { return !wary.Load() || t.holdHost(h, buf) }
+func (t *Table) HoldHost(h *HostRef, buf []byte) bool { return !wary.Load() || t.holdHost(h, buf, t) }
 
-func (t *Table) holdHost(h *HostRef, buf []byte) bool {
+// HoldForProgram is HoldHost for a hold that the end of the worker does not end. Shutdown
+// treats it as another table's.
+func (t *Table) HoldForProgram(h *HostRef, buf []byte) bool { return t.holdHost(h, buf, nil) }
+
+func (t *Table) holdHost(h *HostRef, buf []byte, user *Table) bool {
 	if t.IsPlain(buf) {
 		return true
 	}
-	s, holds := t.findAndHold(buf, t)
+	s, holds := t.findAndHold(buf, user)
 	switch {
 	case s == nil:
 		return !Closed(buf)

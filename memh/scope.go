@@ -21,7 +21,7 @@ type scope struct {
 	key    Key
 
 	holds   refCount // of its own table's operations
-	foreign refCount // of other tables', which the end of its worker does not end
+	foreign refCount // of other tables' and the program's, which the end of its worker does not end
 
 	children map[*scope]struct{}  // guarded by table.mu
 	hooks    map[*func()]struct{} // likewise; see Table.OnRevoke

@@ -205,7 +205,7 @@ func (t *Table) Shutdown(ctx context.Context) error {
 		}
 	}
 	if left > 0 {
-		err = errors.Join(err, fmt.Errorf("tagwire: closed while another worker's operations were using %d of its regions: %w", left, ctx.Err()))
+		err = errors.Join(err, fmt.Errorf("tagwire: closed while holds or another worker's operations were using %d of its regions: %w", left, context.Cause(ctx)))
 	}
 	return err
 }

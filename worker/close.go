@@ -12,6 +12,10 @@ type closeState struct {
 	stopped              chan struct{} // closed once every actor has stopped
 	done                 chan struct{} // closed once everything is freed
 	result               error         // final once done is closed
+
+	// patience ends with the context of any Shutdown, and has its error as the cause.
+	patience context.Context
+	giveUp   context.CancelCauseFunc
 }
 
 // Close is Shutdown with the worker's close time-out.
@@ -25,14 +29,15 @@ func (w *Worker) Close() error {
 // their goroutines. Then it fails posted receives, shuts down every endpoint at once,
 // waits for the handlers, and closes every region. When it returns, every operation has
 // resolved and the worker has no goroutine, descriptor or mapping left, other than a
-// handler or such a goroutine that has outlasted ctx. So may another worker's operation
-// on one of its regions, which is freed when that ends. With failover the listeners take
-// no new peers, but keep their ports for redials until the endpoints have ended.
+// handler or such a goroutine that has outlasted ctx. So may a [Hold], or another worker's
+// operation, on one of its regions, which is freed when that ends. With failover the listeners
+// take no new peers, but keep their ports for redials until the endpoints have ended.
 //
 // It returns the errors of the endpoints that did not close cleanly, joined.
 // Later calls return the same.
 func (w *Worker) Shutdown(ctx context.Context) error {
 	end := &w.closeState
+	defer context.AfterFunc(ctx, func() { end.giveUp(ctx.Err()) })()
 	if err := ctx.Err(); err != nil {
 		w.failEndpoints(err, false)
 	}
@@ -71,7 +76,7 @@ func (w *Worker) Shutdown(ctx context.Context) error {
 	end.finish.Do(func() {
 		w.shared.Close()
 		w.pool.Close()
-		end.result = errors.Join(end.result, handlers, w.memory.Shutdown(ctx), w.connector.Close(), w.stopMetrics())
+		end.result = errors.Join(end.result, handlers, w.memory.Shutdown(end.patience), w.connector.Close(), w.stopMetrics())
 		close(end.done)
 	})
 	return end.result

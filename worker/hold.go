@@ -19,7 +19,7 @@ func (w *Worker) Hold(h *Hold, bufs ...[]byte) error {
 			continue
 		}
 		var ref memh.HostRef
-		if !w.memory.HoldHost(&ref, buf) {
+		if !w.memory.HoldForProgram(&ref, buf) {
 			return fmt.Errorf("tagwire: hold: %w", w.memory.NotHostError(buf))
 		}
 		h.refs = append(h.refs, ref)

@@ -4,6 +4,7 @@
 package worker
 
 import (
+	"context"
 	"fmt"
 	"math/bits"
 	"runtime"
@@ -75,6 +76,7 @@ func New(cfg *config.Config) (*Worker, error) {
 	w.receiver = w.shared.Receiver()
 	w.children.live = make(map[*endpoint.Endpoint]int)
 	w.closeState.stopped, w.closeState.done = make(chan struct{}), make(chan struct{})
+	w.closeState.patience, w.closeState.giveUp = context.WithCancelCause(context.Background())
 	w.ref.Spawn(nil, (*workerActor)(w))
 	if err := w.startMetrics(); err != nil {
 		_ = w.Close() // err is the one to report

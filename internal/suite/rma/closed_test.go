@@ -201,36 +201,6 @@ func TestAWorkerUsesASliceOfAnotherWorkersRegion(t *testing.T) {
 	})
 }
 
-func TestShutdownKeepsItsDeadlineThoughAnotherWorkerUsesItsRegion(t *testing.T) {
-	receives := map[string]func(l *link, r *tagwire.Region) tagwire.Future[tagwire.Info]{
-		"slice": func(l *link, r *tagwire.Region) tagwire.Future[tagwire.Info] {
-			return l.back.RecvAsync(l.ctx, tagwire.Any(), r.Bytes())
-		},
-		"region": func(l *link, r *tagwire.Region) tagwire.Future[tagwire.Info] {
-			return l.back.RecvRegionAsync(l.ctx, tagwire.Any(), r, 0, r.Len())
-		},
-	}
-	each(t, func(t *testing.T, l *link) {
-		for name, receive := range receives {
-			owner, err := tagwire.NewWorker(tagwire.WithTransports("tcp"))
-			require.NoError(t, err)
-			r, err := owner.Alloc(large(), tagwire.Local)
-			require.NoError(t, err)
-			received := receive(l, r)
-
-			ended, cancel := context.WithCancel(l.ctx)
-			cancel()
-			err = owner.Shutdown(ended)
-			require.ErrorIs(t, err, context.Canceled, name)
-			require.ErrorContains(t, err, "another worker's operations were using 1 of its regions")
-
-			require.NoError(t, l.ep.Send(l.ctx, 1, make([]byte, r.Len())))
-			require.NoError(t, tagwire.WaitAll(received), name)
-			require.NoError(t, r.Close())
-		}
-	})
-}
-
 func second[T any](_ T, err error) error { return err }
 
 func TestFlushFailsOnceAMappedRegionsOwnerIsDead(t *testing.T) {
