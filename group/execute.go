@@ -70,6 +70,16 @@ func (g *Group) stuck(c *call, rank int, err error) error {
 	return errReported
 }
 
+// checkOpen follows the start of a send from buf, and fails the group if the Close of its region has
+// begun. The send's refusal would show only after a receive, which may be waiting for its answer.
+func (g *Group) checkOpen(c *call, buf []byte) error {
+	if c.flaw = g.node.worker.Hold(&g.probe, buf); c.flaw != nil {
+		return g.reportFlaw(c)
+	}
+	g.probe.Release()
+	return nil
+}
+
 // execute runs this rank's schedule for c.
 func (g *Group) execute(c *call) error {
 	size := c.typ.Size()
@@ -113,10 +123,11 @@ type detachedSend struct {
 
 func (g *Group) detach(c *call, to int, out []byte) error {
 	r, err := g.route(c, to)
-	if err == nil {
-		g.detached = append(g.detached, detachedSend{to, r.ep.SendAsync(g.life, c.tag(), out)})
+	if err != nil {
+		return err
 	}
-	return err
+	g.detached = append(g.detached, detachedSend{to, r.ep.SendAsync(g.life, c.tag(), out)})
+	return g.checkOpen(c, out)
 }
 
 // grow returns n bytes of *buf, aligned for any number.
@@ -144,6 +155,11 @@ func (g *Group) transfer(c *call, to int, out []byte, from int, in, with []byte)
 	for i := 0; i < max(toSend, toReceive) && err == nil; i++ {
 		for ; started < min(toSend, i+sendsAhead); started++ {
 			sends[started%sendsAhead] = outbound.ep.SendAsync(g.life, tag, outbound.cut(out, started))
+		}
+		if i < min(toSend, toReceive) {
+			if err = g.checkOpen(c, out); err != nil {
+				break
+			}
 		}
 		var arrived []byte
 		if i < toReceive {

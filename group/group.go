@@ -42,6 +42,7 @@ type Group struct {
 	plan             schedule.Plan
 	detached         []detachedSend
 	hold             tagwire.Hold // of its buffers, which it copies and combines itself
+	probe            tagwire.Hold // for checkOpen
 	parts            [][]byte     // of an AllToAll
 	yielder          yielder
 	planned          signature

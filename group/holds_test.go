@@ -121,3 +121,27 @@ func TestACollectiveThatARegionsCloseFailsSaysSo(t *testing.T) {
 		})
 	}
 }
+
+// Ranks 0 and 2 each send to the other from a region that has begun to close, and receive
+// into memory that has not.
+func TestRanksWhoseRegionsCloseDoNotWaitForEachOther(t *testing.T) {
+	ranks, ctx := newJob(t, 4), testutil.Context(t)
+	var returns, closes []chan error
+	for _, i := range []int{0, 2} {
+		returned, closed := closeDuring(t, ranks[i], 4<<10, func(buf []byte) error {
+			out := make([][]byte, len(ranks))
+			out[2-i] = buf
+			_, err := group.AllToAll(ctx, ranks[i].Group, out)
+			return err
+		})
+		returns, closes = append(returns, returned), append(closes, closed)
+	}
+	together(t, []rank{ranks[1], ranks[3]}, func(ctx context.Context, _ int, r rank) error {
+		_, err := group.AllToAll(ctx, r.Group, make([][]byte, len(ranks)))
+		return err
+	})
+	for i := range returns {
+		require.ErrorContains(t, wait.Receive(t, testutil.Patience, returns[i]), "region is closed")
+		require.NoError(t, wait.Receive(t, testutil.Patience, closes[i]))
+	}
+}
