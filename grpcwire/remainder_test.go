@@ -123,3 +123,29 @@ func TestACancelledStreamEndsThoughItsServerFloods(t *testing.T) {
 		requireCode(t, codes.Canceled, err)
 	}
 }
+
+// late is a context whose timer has yet to fire, as on a busy host.
+type late struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c late) Deadline() (time.Time, bool) { return c.deadline, true }
+
+func TestAHandlersAnswerToItsDeadlineIsNoCleanEnd(t *testing.T) {
+	cc := connect(t, defaults(), service{duplex: func(stream duplexServer) error {
+		_, _ = stream.Recv() // after which it writes for itself, ahead of its timer
+		for !expired(stream.Context()) {
+		}
+		return nil
+	}})
+	require.NoError(t, byCall(testutil.Context(t), cc, nil))
+	for range 20 {
+		stream, err := testpb.NewTestServiceClient(cc).FullDuplexCall(late{testutil.Context(t), time.Now().Add(10 * time.Millisecond)})
+		if err == nil {
+			_ = stream.Send(&streamRequest{})
+			_, err = stream.Recv()
+		}
+		requireCode(t, codes.DeadlineExceeded, err)
+	}
+}

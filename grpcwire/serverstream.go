@@ -107,7 +107,9 @@ func (ss *serverStream) end(err error) {
 	if r.ended {
 		return
 	}
-	r.ended = true
+	if r.ended = true; expired(r) { // the client may read this before its own timer fires
+		err = status.FromContextError(context.DeadlineExceeded).Err()
+	}
 	if len(r.header) > 0 {
 		if tooLarge := r.sendHeader(); tooLarge != nil {
 			err = tooLarge
