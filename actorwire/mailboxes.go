@@ -27,6 +27,8 @@ type target struct {
 
 	cohort   cohort // only while it is full
 	unmarked costs  // of the messages that no marker has followed
+
+	latest [topPriority + 1]int64 // total.count, as of the last message of each priority
 }
 
 // counter is an actor's mailbox, or a router's routees.
@@ -58,7 +60,7 @@ func (t *target) look() (moving bool) {
 	if t.isFull && t.cohort.hasLeft(t.post) {
 		left = max(left, t.cohort.count)
 		t.unmarked.deduct(&t.cohort.costs)
-		t.cohort.start(t.total.count, t.unmarked, t.mailboxes())
+		t.cohort.start(t.total.count, t.unmarkedSince(max(left, t.taken.count)), t.mailboxes())
 	}
 	gone := 0
 	for gone < len(t.marks) && t.marks[gone].count <= left {
@@ -67,6 +69,17 @@ func (t *target) look() (moving bool) {
 	}
 	t.marks = slices.Delete(t.marks, 0, gone)
 	return moving
+}
+
+// unmarkedSince leaves out the priorities that have had no message after that count. Their
+// cost cannot grow, and may be of messages that left unseen.
+func (t *target) unmarkedSince(count int64) (c costs) {
+	for p, latest := range t.latest {
+		if latest > count {
+			c[p] = t.unmarked[p]
+		}
+	}
+	return c
 }
 
 func (t *target) post(mailbox actor.Mailbox, m *marker) { go t.node.postMarker(t.pid, mailbox, m) }
@@ -159,6 +172,7 @@ func (in *inbound) tally(t *target, priority int8, count, cost int) (filled, ove
 	t.total.count += int64(count)
 	t.total.cost += int64(cost)
 	t.unmarked[priority] += int64(cost)
+	t.latest[priority] = t.total.count
 	mark := t.taken
 	if len(t.marks) > 0 {
 		mark = t.marks[len(t.marks)-1]

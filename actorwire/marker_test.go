@@ -118,3 +118,33 @@ func TestMarkersAreRepeatedAndLetNothingPastAStuckActor(t *testing.T) {
 	wait.Receive(t, patience, done)
 	require.Zero(t, deadLetters.Load())
 }
+
+func TestLowMessagesThatLeftLongAgoDoNotStarveAMarker(t *testing.T) {
+	const low, messages, size = 15, 192, 100 << 10
+	a, b := start(t, anyTransport, actorwire.WithCodec(rankedCodec{})), start(t, anyTransport, actorwire.WithCodec(rankedCodec{}))
+	k := &ticker{priority: actor.DefaultPriority}
+	defer k.stopped.Store(true)
+	receive, release := heldBack(t, func(ctx actor.Context) {
+		if _, ok := ctx.Message().(ranked); ok {
+			k.receive(ctx)
+		}
+	})
+	mailbox := actor.UnboundedPriority()()
+	pid := b.spawn("busy", receive, actor.WithMailbox(func() actor.Mailbox { return mailbox }))
+	for range low {
+		a.Send(pid, rankedAt(0, size))
+	}
+	require.Eventually(t, func() bool { return mailbox.UserMessageCount() == low }, patience, time.Millisecond)
+	release()
+	require.Eventually(t, func() bool { return k.taken.Load() == low }, patience, time.Millisecond)
+
+	for range 64 {
+		b.Send(pid, rankedAt(k.priority, 1))
+	}
+	go func() {
+		for range messages {
+			a.Send(pid, rankedAt(k.priority, size))
+		}
+	}()
+	require.Eventually(t, func() bool { return k.taken.Load() == low+messages }, patience, time.Millisecond)
+}
