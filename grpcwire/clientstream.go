@@ -36,6 +36,7 @@ type clientStream struct {
 	rpc           clientRPC // whose header and trailer the lock guards
 	serverEnded   bool
 	finished      bool
+	sendFailed    bool
 	stopFinishing func() bool
 }
 
@@ -71,8 +72,7 @@ func (cs *clientStream) CloseSend() error {
 // SendMsg leaves it to RecvMsg to say why an RPC has ended.
 func (cs *clientStream) SendMsg(message any) error {
 	if cs.sendEnded {
-		_ = cs.finish(errSendEnded)
-		return errSendEnded
+		return cs.failSend(errSendEnded)
 	}
 	if cs.ctx.Err() != nil || !cs.out.awaitRoom() {
 		if cs.clientStreams {
@@ -82,13 +82,21 @@ func (cs *clientStream) SendMsg(message any) error {
 	}
 	b, err := cs.rpc.format.encode(message, nil)
 	if err != nil {
-		_ = cs.finish(err)
-		return err
+		return cs.failSend(err)
 	}
 	if cs.out.send(frameMessage, b); !cs.clientStreams {
 		return cs.CloseSend()
 	}
 	return nil
+}
+
+// failSend ends the RPC. The sender may then read the call options' targets.
+func (cs *clientStream) failSend(err error) error {
+	_ = cs.finish(err)
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.sendFailed = true
+	return err
 }
 
 func (cs *clientStream) RecvMsg(message any) error {
@@ -134,7 +142,7 @@ func (cs *clientStream) readHeader() {
 func (cs *clientStream) record(set func()) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if set(); cs.finished {
+	if set(); cs.finished && !cs.sendFailed {
 		cs.rpc.reportMetadata()
 	}
 }

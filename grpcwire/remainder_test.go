@@ -97,6 +97,10 @@ func TestRecvReturnsWhatHadArrivedHoweverTheRPCEnds(t *testing.T) {
 						requireCode(t, code, err)
 					}
 				}
+				if how == "send" { // which was the last to write them
+					gotHeader, _ = stream.Header()
+					gotTrailer = stream.Trailer()
+				}
 				assert.Equal(t, header["header"], gotHeader["header"])
 				assert.Equal(t, outcome != "none", len(gotTrailer) > 0)
 				assert.Equal(t, gotTrailer, stream.Trailer())
@@ -148,4 +152,26 @@ func TestAHandlersAnswerToItsDeadlineIsNoCleanEnd(t *testing.T) {
 		}
 		requireCode(t, codes.DeadlineExceeded, err)
 	}
+}
+
+// As in gRPC, the sender may read them then, while another goroutine receives.
+func TestAFailedSendIsTheLastToWriteTheCallOptions(t *testing.T) {
+	written := make(chan struct{})
+	cc := connect(t, defaults(), service{duplex: func(stream duplexServer) error {
+		assert.NoError(t, stream.SendHeader(metadata.Pairs("header", "h")))
+		stream.(*grpc.GenericServerStream[streamRequest, streamResponse]).ServerStream.(*serverStream).out.drain()
+		close(written)
+		<-stream.Context().Done()
+		return nil
+	}})
+	var header metadata.MD
+	stream, err := testpb.NewTestServiceClient(cc).FullDuplexCall(t.Context(), grpc.MaxCallSendMsgSize(1), grpc.Header(&header))
+	require.NoError(t, err)
+	wait.Receive(t, testutil.Patience, written)
+	require.NoError(t, byCall(testutil.Context(t), cc, nil))
+	require.Error(t, stream.Send(&streamRequest{Payload: payload(10)}))
+	header = metadata.MD{"mine": nil}
+	_, err = stream.Recv()
+	requireCode(t, codes.ResourceExhausted, err)
+	require.Contains(t, header, "mine")
 }
