@@ -15,8 +15,9 @@ type marker struct {
 	passed   *atomic.Bool
 }
 
-// markerSender takes the answers to markers. It is no node's address.
-var markerSender = actor.NewPID("actorwire marker", "marker")
+// markerAddress takes the answers to markers. It is no node's. Each marker has a PID of
+// its own there, since a PID keeps the node that resolved it.
+const markerAddress = "actorwire marker"
 
 // GetAutoResponse implements [actor.AutoRespond]. The actor has had the marker.
 func (m *marker) GetAutoResponse(actor.Context) any {
@@ -48,7 +49,7 @@ func (n *Node) postMarker(to *actor.PID, mailbox actor.Mailbox, m *marker) {
 		mailbox.PostUserMessage(m) // an envelope would hide its priority
 		return
 	}
-	mailbox.PostUserMessage(&actor.MessageEnvelope{Message: m, Sender: markerSender})
+	mailbox.PostUserMessage(&actor.MessageEnvelope{Message: m, Sender: actor.NewPID(markerAddress, "marker")})
 }
 
 // topPriority is the highest that Proto.Actor's mailboxes tell apart.

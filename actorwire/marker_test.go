@@ -148,3 +148,27 @@ func TestLowMessagesThatLeftLongAgoDoNotStarveAMarker(t *testing.T) {
 	}()
 	require.Eventually(t, func() bool { return k.taken.Load() == low+messages }, patience, time.Millisecond)
 }
+
+func TestMarkersShareNoSenderAndACopyOfOneTakesAnswers(t *testing.T) {
+	const messages, size = 1024, 16 << 10
+	a, b := start(t, anyTransport), start(t, anyTransport)
+	var sent atomic.Int64
+	var markers atomic.Int64
+	markers.Store(1) // so that none is dropped
+	senders := make(chan *actor.PID, 64)
+	receive, release := heldBack(t, func(ctx actor.Context) {
+		if ctx.Sender() != nil && len(senders) < cap(senders) {
+			senders <- ctx.Sender()
+		}
+	})
+	slow := b.spawn("slow", receive, actor.WithMailbox(func() actor.Mailbox { return watchedMailbox{actor.Unbounded()(), &markers} }))
+	a.spawn("flooder", flooder(slow, messages, size, &sent))
+	require.Eventually(t, func() bool { return markers.Load() > 2 }, patience, time.Millisecond)
+	release()
+	first, second := wait.Receive(t, patience, senders), wait.Receive(t, patience, senders)
+	require.NotSame(t, first, second, "a PID keeps the node that first resolved it")
+	undelivered := events[*actorwire.Undelivered](b, 1)
+	b.Send(actor.NewPID(first.Address, first.Id), "which no node could encode")
+	require.Empty(t, undelivered)
+	require.Eventually(t, func() bool { return sent.Load() == messages*size }, patience, time.Millisecond)
+}

@@ -25,7 +25,7 @@ func (p *process) SendUserMessage(pid *actor.PID, message any) {
 		p.SendSystemMessage(pid, bare)
 	case *marker: // which an actor has forwarded or answered
 	default:
-		if pid != markerSender {
+		if pid.Address != markerAddress {
 			(*Node)(p).send(outgoing{to: pid, message: message}, false)
 		}
 	}
