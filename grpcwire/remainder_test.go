@@ -140,6 +140,7 @@ func TestAHandlersAnswerToItsDeadlineIsNoCleanEnd(t *testing.T) {
 	cc := connect(t, defaults(), service{duplex: func(stream duplexServer) error {
 		_, _ = stream.Recv() // after which it writes for itself, ahead of its timer
 		for !expired(stream.Context()) {
+			continue
 		}
 		return nil
 	}})
