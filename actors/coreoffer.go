@@ -34,7 +34,8 @@ type coreOffers struct {
 	tests   backoff.Skipper
 }
 
-// begin plans a spin that starts at now, gap after the last one did.
+// begin plans a spin that starts at now, gap after the last one did. A pinned thread offers nothing,
+// nor does a caller that shares its cores with many such: see dedicated.go.
 func (c *coreOffers) begin(now, gap time.Duration, pinned bool) {
 	c.from, c.testing = never, false
 	switch {

@@ -116,7 +116,7 @@ func (p *pacer) look() bool {
 
 // startClock comes at a spin's first look.
 func (p *pacer) startClock(now time.Duration) {
-	p.core.begin(now, now-p.start, p.pinned)
+	p.core.begin(now, now-p.start, p.pinned || p.dedicated)
 	p.start, p.nextOffer = now, min(firstOffer, p.core.from)
 }
 
