@@ -127,7 +127,7 @@ func (g *Group) interrupt(done <-chan struct{}, cause error) {
 
 // conclude leaves a collective. If it failed, the error is the group's.
 func (g *Group) conclude(ctx context.Context, c *call, err error) error {
-	owner := err == nil || !errors.Is(err, errConcurrent)
+	owner := !errors.Is(err, errConcurrent)
 	if owner {
 		g.hold.Release()
 	}

@@ -61,8 +61,8 @@ func (g *Group) route(c *call, rank int) (route, error) {
 // stuck reports an error of the connection to a rank.
 func (g *Group) stuck(c *call, rank int, err error) error {
 	if closedHere(err) { // which a region's Close causes too
-		if c.flaw = g.node.worker.Hold(&g.hold, append([][]byte{c.dst, c.src}, g.parts...)...); c.flaw != nil {
-			return g.reportFlaw(c)
+		if err := g.checkOpen(c, append([][]byte{c.dst, c.src}, g.parts...)...); err != nil {
+			return err
 		}
 	}
 	c.waitingFor = rank
@@ -70,13 +70,13 @@ func (g *Group) stuck(c *call, rank int, err error) error {
 	return errReported
 }
 
-// checkOpen follows the start of a send from buf, and fails the group if the Close of its region has
-// begun. The send's refusal would show only after a receive, which may be waiting for its answer.
-func (g *Group) checkOpen(c *call, buf []byte) error {
-	if c.flaw = g.node.worker.Hold(&g.probe, buf); c.flaw != nil {
+// checkOpen fails the group if the Close of a buffer's region has begun. It follows the start of a
+// send too, whose refusal would show only after a receive, which may be waiting for its answer.
+func (g *Group) checkOpen(c *call, bufs ...[]byte) error {
+	c.flaw = g.node.worker.Hold(&g.probe, bufs...)
+	if g.probe.Release(); c.flaw != nil {
 		return g.reportFlaw(c)
 	}
-	g.probe.Release()
 	return nil
 }
 

@@ -247,22 +247,34 @@ func TestShutdownLeavesWhatAnotherTableHoldsToEndLater(t *testing.T) {
 // Such a slice would otherwise pass for host memory.
 func TestASliceOfAClosingDeviceRegionIsStillHeld(t *testing.T) {
 	buf := testmem.NewDevice(t).Alloc(t, 8, 0).Bytes()
-	synctest.Test(t, func(t *testing.T) {
-		table := newTable(t)
-		r := register(t, table, buf, hwio.Local)
-		first := table.Hold(buf)
-		closed := make(chan error, 1)
-		go func() { closed <- r.Close() }()
-		synctest.Wait()
+	for name, delayClose := range map[string]func(t *testing.T, owner *Table, r *Region) BufferRef{
+		"by its own table": func(_ *testing.T, owner *Table, _ *Region) BufferRef { return owner.Hold(buf) },
+		"only by another": func(t *testing.T, _ *Table, r *Region) BufferRef {
+			h, err := newTable(t).HoldRegion(r, 0, 1)
+			require.NoError(t, err)
+			return h
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				owner := newTable(t)
+				r := register(t, owner, buf, hwio.Local)
+				first := delayClose(t, owner, r)
+				closed := make(chan error, 1)
+				go func() { closed <- r.Close() }()
+				synctest.Wait()
 
-		late := table.Hold(buf)
-		assert.Equal(t, testmem.Kind, late.Kind)
-		first.Release()
-		synctest.Wait()
-		assert.Empty(t, closed)
-		late.Release()
-		assert.NoError(t, <-closed)
-	})
+				assert.False(t, owner.HoldHost(new(HostRef), buf), "the CPU cannot address it")
+				late := owner.Hold(buf)
+				assert.Equal(t, testmem.Kind, late.Kind)
+				first.Release()
+				synctest.Wait()
+				assert.Empty(t, closed)
+				late.Release()
+				assert.NoError(t, <-closed)
+			})
+		})
+	}
 }
 
 func TestPartOfAnAllocationEndsWithIt(t *testing.T) {
@@ -368,28 +380,6 @@ func TestEditedKeyGainsNothing(t *testing.T) {
 	k.length, k.access = 100, hwio.ReadWrite
 	assert.ErrorIs(t, try(table, k, 0, 8, hwio.ReadWrite), hwio.ErrAccess)
 	assert.ErrorIs(t, try(table, k, 0, 9, hwio.ReadOnly), hwio.ErrAccess)
-}
-
-func TestASliceOfADeviceRegionIsHeldWhileOnlyAnotherTableDelaysItsClose(t *testing.T) {
-	buf := testmem.NewDevice(t).Alloc(t, 8, 0).Bytes()
-	synctest.Test(t, func(t *testing.T) {
-		owner, user := newTable(t), newTable(t)
-		r := register(t, owner, buf, hwio.Local)
-		foreign, err := user.HoldRegion(r, 0, 1)
-		require.NoError(t, err)
-		closed := make(chan error, 1)
-		go func() { closed <- r.Close() }()
-		synctest.Wait()
-
-		assert.False(t, owner.HoldHost(new(HostRef), buf), "the CPU cannot address it")
-		late := owner.Hold(buf)
-		assert.Equal(t, testmem.Kind, late.Kind)
-		foreign.Release()
-		synctest.Wait()
-		assert.Empty(t, closed)
-		late.Release()
-		assert.NoError(t, <-closed)
-	})
 }
 
 // slowDomain calls closing as a registration closes.

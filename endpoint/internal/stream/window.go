@@ -13,9 +13,11 @@ import (
 // and the worker's share. With those empty, windows stop growing, and a backlog's writers wait.
 const endpointWindows = 32 << 20
 
-func (s *Stream) postWindow(kind uint8, total uint64) {
-	s.set.Host.Post(hwio.Header{Kind: kind, A: uint64(s.id), B: total})
+func (s *Stream) windowHeader(kind uint8, total uint64) hwio.Header {
+	return hwio.Header{Kind: kind, A: uint64(s.id), B: total}
 }
+
+func (s *Stream) postWindow(kind uint8, total uint64) { s.set.Host.Post(s.windowHeader(kind, total)) }
 
 // growWindow takes n bytes from the pools, if they have that many.
 func (s *Stream) growWindow(n int) bool {
@@ -47,7 +49,7 @@ func (s *Stream) grant() {
 	total := s.in.window.Grant()
 	s.mu.Unlock()
 	if canWait {
-		s.set.Host.PostWithNext(hwio.Header{Kind: wire.KindWindow, A: uint64(s.id), B: total})
+		s.set.Host.PostWithNext(s.windowHeader(wire.KindWindow, total))
 	} else {
 		s.postWindow(wire.KindWindow, total)
 	}
