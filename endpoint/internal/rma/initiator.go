@@ -186,5 +186,5 @@ func (in *initiator) sweep(ended error) {
 func (in *initiator) trim() {
 	in.requests.writes.Trim()
 	in.requests.reads.Trim()
-	in.copies.spare, in.leases.refused = nil, nil
+	in.copies.spare, in.leases.refused = nil, refusals{}
 }

@@ -13,10 +13,6 @@ import (
 	"github.com/tagwire/tagwire/proto/wire"
 )
 
-// maxRefused bounds the keys that are remembered as refused. Past it all are
-// forgotten, and asked for again.
-const maxRefused = 16 << 10
-
 // lease is direct access to all that one key reaches: a mapping, or RDMA windows.
 type lease struct {
 	// These never change once it is granted.
@@ -57,7 +53,7 @@ type leases struct {
 	lastMapped atomic.Pointer[lease]
 
 	// The endpoint's turn owns the rest.
-	refused map[memh.Key]struct{}
+	refused refusals
 	asking  *lease // awaits its answer
 	asked   uint64 // the last number used
 }
@@ -92,7 +88,7 @@ func (in *initiator) leaseFor(r *run) (l *lease, wait bool) {
 		}
 		return l, false
 	}
-	if _, refused := ls.refused[*key]; refused || len(granted) == wire.MaxLeases {
+	if len(granted) == wire.MaxLeases || ls.refused.stands(*key, e.Ref.Now()) {
 		return nil, false
 	}
 	if ls.asking == nil {
@@ -119,7 +115,7 @@ func (in *initiator) onLeased(h hwio.Header, payload []byte) error {
 	}
 	if err := in.useLease(l, answer); err != nil {
 		in.engine.Log.Debug("no direct access to a peer's memory; using requests", "key", l.key, "error", err)
-		ls.refuse(l.key)
+		ls.refused.add(l.key, in.engine.Ref.Now())
 		return nil
 	}
 	l.users.Store(1)
@@ -147,13 +143,6 @@ func (in *initiator) useLease(l *lease, answer wire.Lease) (err error) {
 	return err
 }
 
-func (ls *leases) refuse(key memh.Key) {
-	if ls.refused == nil || len(ls.refused) == maxRefused {
-		ls.refused = make(map[memh.Key]struct{})
-	}
-	ls.refused[key] = struct{}{}
-}
-
 // drop ends the lease with that number, if there still is one. Its mapping lasts
 // until the copies through it have finished.
 func (ls *leases) drop(number uint64) {
@@ -173,7 +162,7 @@ func (ls *leases) dropAll() {
 		l.end()
 	}
 	ls.granted.Store(nil)
-	ls.refused = nil
+	ls.refused = refusals{}
 	if ls.asking != nil {
 		ls.asking.dropped = true
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,6 +19,8 @@ const bugText = "the plug-in has a bug"
 type buggy struct {
 	hwio.Transport
 	armed atomic.Pointer[string]
+	// noDescriptors fails Map at a dialler, without a panic.
+	noDescriptors atomic.Bool
 }
 
 func newBuggy(t *testing.T, inner string) *buggy {
@@ -97,7 +100,9 @@ func (c buggyLender) Share(s hwio.Segment, access hwio.Access) ([]byte, error) {
 }
 
 func (c buggyLender) Map(handle []byte) (hwio.Mapping, error) {
-	c.bug.reach("Map")
+	if c.bug.reach("Map"); c.bug.noDescriptors.Load() {
+		return nil, syscall.EMFILE
+	}
 	mapping, err := c.mapper.Map(handle)
 	return buggyMapping{mapping, c.bug}, err
 }

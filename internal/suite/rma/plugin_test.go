@@ -10,6 +10,7 @@ import (
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/testutil"
 	"github.com/tagwire/tagwire/internal/testutil/faulty"
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 // lent is a size that goes by a loan, a mapping's crew or a device.
@@ -126,6 +127,20 @@ func TestAPanicInALenderOrMapperCostsOneEndpoint(t *testing.T) {
 			newVictim(t, testutil.Setup{Transport: "shm"}, "shm", (*tagwire.Worker).Alloc).suffer(c.method, c.reach)
 		})
 	}
+}
+
+func TestARegionIsMappedOnceThatIsPossibleAgain(t *testing.T) {
+	testutil.Need(t, "shm")
+	v := newVictim(t, testutil.Setup{Transport: "shm"}, "shm", (*tagwire.Worker).Alloc)
+	mapped := func() bool {
+		before := v.ep.Stats().Lanes[0].BytesSent
+		require.NoError(t, v.put())
+		return v.ep.Stats().Lanes[0].BytesSent-before < lent
+	}
+	v.bug.noDescriptors.Store(true)
+	require.False(t, mapped())
+	v.bug.noDescriptors.Store(false)
+	wait.Until(t, testutil.Patience, "a put goes through a mapping", mapped)
 }
 
 func TestAPanicInADeviceCostsOneEndpoint(t *testing.T) {
