@@ -1,6 +1,8 @@
 package lane
 
 import (
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -217,11 +219,33 @@ func (t *transfer) stripeFinished(err error) {
 		t.done(t.err())
 	case t.needsATP() && !t.flushed:
 		t.acknowledge()
-	case t.Scheme == proto.Get && t.Source.NeedsFlush():
-		t.Copier.start(flushGet{t})
+	case t.Scheme == proto.Get && t.Source.Allocation() != nil:
+		t.finishDeviceGet()
 	default:
 		t.done(nil)
 	}
+}
+
+// finishDeviceGet ends a get into a plug-in's memory, after a flush if that needs one.
+func (t *transfer) finishDeviceGet() {
+	if needed, err := t.needsFlush(); needed {
+		t.Copier.start(flushGet{t})
+	} else {
+		t.done(err)
+	}
+}
+
+// needsFlush turns the plug-in's panic into the endpoint's crash. The lane's own
+// supervision would lose the transfer, whose stripes have all left it.
+func (t *transfer) needsFlush() (needed bool, err error) {
+	defer func() {
+		if reason := recover(); reason != nil {
+			crash := &actors.Crashed{Err: fmt.Errorf("internal error: %v", reason), Stack: string(debug.Stack())}
+			err = fmt.Errorf("%w: %w", hwio.ErrPeerLost, crash.Err)
+			t.Lanes[0].HostRef.Tell(crash)
+		}
+	}()
+	return t.Source.NeedsFlush(), nil
 }
 
 func (t *transfer) done(err error) {

@@ -25,10 +25,12 @@ func (h *BufferRef) NeedsFlush() bool {
 
 // FlushWrites lets h's device see what RDMA has written to it.
 func (h *BufferRef) FlushWrites() error {
-	if !h.NeedsFlush() {
-		return nil
+	flush := func(_, _ []byte) error {
+		if !h.NeedsFlush() {
+			return nil
+		}
+		return h.block.plugin.(hwio.WriteFlusher).FlushWrites()
 	}
-	flush := func(_, _ []byte) error { return h.block.plugin.(hwio.WriteFlusher).FlushWrites() }
 	if err := contained(flush, nil, nil); err != nil {
 		return fmt.Errorf("flush writes to %s memory: %w", h.Kind, err)
 	}

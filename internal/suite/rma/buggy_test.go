@@ -142,7 +142,7 @@ func (c buggyRDMA) Domain() hwio.Domain { return buggyDomain{c.RDMA.Domain(), c.
 
 func (c buggyRDMA) Expose(m hwio.Memory, access hwio.Access) (hwio.Window, error) {
 	c.bug.reach("Expose")
-	window, err := c.RDMA.Expose(m, access)
+	window, err := c.RDMA.Expose(asHost(m), access)
 	return buggyWindow{window, c.bug}, err
 }
 
@@ -161,7 +161,7 @@ type buggyDomain struct {
 
 func (d buggyDomain) Register(m hwio.Memory) (hwio.Registration, error) {
 	d.bug.reach("Register")
-	registration, err := d.Domain.Register(m)
+	registration, err := d.Domain.Register(asHost(m))
 	return buggyRegistration{registration, d.bug}, err
 }
 
@@ -173,6 +173,33 @@ type buggyRegistration struct {
 func (r buggyRegistration) Close() error {
 	defer r.bug.reach("Registration.Close")
 	return r.Registration.Close()
+}
+
+// buggyMemory is a detector, and its one allocation, which is really on the host.
+type buggyMemory struct {
+	bytes []byte
+	bug   *buggy
+}
+
+func (m *buggyMemory) Detect(buf []byte) (hwio.Allocation, error) {
+	if &buf[0] != &m.bytes[0] {
+		return nil, nil
+	}
+	return m, nil
+}
+
+func (*buggyMemory) Name() string                       { return "buggy" }
+func (*buggyMemory) Kind() hwio.MemoryKind              { return "buggy" }
+func (*buggyMemory) Flags() hwio.MemoryFlags            { return hwio.Registrable }
+func (*buggyMemory) CopyToHost(dst, src []byte) error   { copy(dst, src); return nil }
+func (*buggyMemory) CopyFromHost(dst, src []byte) error { copy(dst, src); return nil }
+func (m *buggyMemory) NeedsFlush() bool                 { m.bug.reach("NeedsFlush"); return false }
+func (*buggyMemory) FlushWrites() error                 { return nil }
+
+// asHost lets software RDMA pin a buggyMemory.
+func asHost(m hwio.Memory) hwio.Memory {
+	m.Kind = hwio.Host
+	return m
 }
 
 // buggyProvider scatters nothing.

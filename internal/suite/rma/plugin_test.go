@@ -24,11 +24,12 @@ type victim struct {
 	far  *tagwire.Region // the target's
 }
 
-func newVictim(t *testing.T, s testutil.Setup, inner string, m maker) *victim {
+func newVictim(t *testing.T, s testutil.Setup, inner string, m maker, more ...tagwire.Option) *victim {
 	v := &victim{link: &link{t: t, ctx: testutil.Context(t), make: m}, bug: newBuggy(t, inner)}
 	opts := []tagwire.Option{
 		tagwire.WithTransports(v.bug.Name()), tagwire.WithScheme(tagwire.SchemeGet), tagwire.WithRendezvousThreshold(lent / 2),
 	}
+	opts = append(opts, more...)
 	v.initiator, v.target = s.Worker(t, append(opts, tagwire.WithTransports(v.bug.Name(), "tcp"))...), s.Worker(t, opts...)
 	require.NoError(t, v.target.Handle(1, func(context.Context, *tagwire.Request) error { return nil }))
 	v.ep, v.back = testutil.Connect(t, v.initiator, v.target)
@@ -160,6 +161,43 @@ func TestAPanicInADeviceCostsOneEndpoint(t *testing.T) {
 		t.Run(c.method+"/"+c.in, func(t *testing.T) {
 			device := faulty.New(t, faulty.Options{Inner: "tcp", RDMA: true})
 			newVictim(t, testutil.Setup{Transport: "tcp"}, device.Name(), register).suffer(c.method, c.reach)
+			require.Zero(t, device.Pinned())
+		})
+	}
+}
+
+func TestAPanicInNeedsFlushCostsOneEndpoint(t *testing.T) {
+	testutil.Need(t, "tcp")
+	receive := func(v *victim, buf []byte) error {
+		first, second := buf[:lent], buf[lent:]
+		sent := []tagwire.Future[tagwire.Info]{v.back.SendAsync(v.ctx, 1, v.far.Bytes()), v.back.SendAsync(v.ctx, 1, v.far.Bytes())}
+		defer tagwire.WaitAll(sent...) //nolint:errcheck // they may have finished first
+		return tagwire.WaitAll(v.ep.RecvAsync(v.ctx, tagwire.Exact(1), first), v.ep.RecvAsync(v.ctx, tagwire.Exact(1), second))
+	}
+	for name, c := range map[string]struct {
+		scheme tagwire.Scheme
+		fill   func(*victim, []byte) error
+	}{
+		"receive by get": {tagwire.SchemeGet, receive},
+		"receive by put": {tagwire.SchemePut, receive},
+		"get":            {tagwire.SchemeGet, func(v *victim, buf []byte) error { return v.ep.Get(v.ctx, v.far.Key(), 0, buf[:lent]) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			device := faulty.New(t, faulty.Options{Inner: "tcp", RDMA: true})
+			v := newVictim(t, testutil.Setup{Transport: "tcp"}, device.Name(), register, tagwire.WithScheme(c.scheme))
+			memory := &buggyMemory{make([]byte, 2*lent), v.bug}
+			remove, err := hwio.RegisterDetector(memory)
+			require.NoError(t, err)
+			defer remove()
+			region, err := v.initiator.Register(memory.bytes, tagwire.Local)
+			require.NoError(t, err)
+
+			v.suffer("NeedsFlush", func(v *victim) error {
+				err := c.fill(v, memory.bytes)
+				require.Error(t, err, "the device may not see the data")
+				return err
+			})
+			require.NoError(t, region.Close())
 			require.Zero(t, device.Pinned())
 		})
 	}
