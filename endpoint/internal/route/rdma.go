@@ -92,15 +92,8 @@ func (r *Routes) expose(rdma hwio.RDMA, h *memh.BufferRef, access hwio.Access) (
 		if err != nil {
 			return nil, err
 		}
-		w, pinned, err := binder.Bind(memh.Native(registration), h.Memory, access)
-		if pinned {
-			r.Registrations++
-		}
-		if err == nil {
-			return boundWindow{w, registration}, nil
-		}
-		if err = errors.Join(err, registration.Close()); !errors.Is(err, hwio.ErrUnsupported) {
-			return nil, err
+		if w, err := r.bind(binder, registration, h.Memory, access); !errors.Is(err, hwio.ErrUnsupported) {
+			return w, err
 		}
 	}
 	w, err := rdma.Expose(h.Memory, access)
@@ -110,13 +103,33 @@ func (r *Routes) expose(rdma hwio.RDMA, h *memh.BufferRef, access hwio.Access) (
 	return w, err
 }
 
+// bind takes over registration, even if the plug-in panics.
+func (r *Routes) bind(binder hwio.Binder, registration hwio.Registration, m hwio.Memory, access hwio.Access) (bound hwio.Window, err error) {
+	defer func() {
+		if bound == nil {
+			err = errors.Join(err, registration.Close())
+		}
+	}()
+	w, pinned, err := binder.Bind(memh.Native(registration), m, access)
+	if pinned {
+		r.Registrations++
+	}
+	if err != nil {
+		return nil, err
+	}
+	return boundWindow{w, registration}, nil
+}
+
 // boundWindow is a window, and its share of the registration under it.
 type boundWindow struct {
 	hwio.Window
 	registration hwio.Registration
 }
 
-func (w boundWindow) Close() error { return errors.Join(w.Window.Close(), w.registration.Close()) }
+func (w boundWindow) Close() (err error) {
+	defer func() { err = errors.Join(err, w.registration.Close()) }() // even if the plug-in panics
+	return w.Window.Close()
+}
 
 // Revoke undoes Expose. Like Guard, it is safe from any goroutine.
 func (r *Routes) Revoke(windows []hwio.Window) {

@@ -21,6 +21,8 @@ type buggy struct {
 	armed atomic.Pointer[string]
 	// noDescriptors fails Map at a dialler, without a panic.
 	noDescriptors atomic.Bool
+	// binds has a dialler's device grant access by Bind.
+	binds atomic.Bool
 }
 
 func newBuggy(t *testing.T, inner string) *buggy {
@@ -144,6 +146,14 @@ func (c buggyRDMA) Expose(m hwio.Memory, access hwio.Access) (hwio.Window, error
 	c.bug.reach("Expose")
 	window, err := c.RDMA.Expose(asHost(m), access)
 	return buggyWindow{window, c.bug}, err
+}
+
+func (c buggyRDMA) Binds(hwio.Memory) bool { return c.bug.binds.Load() }
+
+func (c buggyRDMA) Bind(_ hwio.Registration, m hwio.Memory, access hwio.Access) (hwio.Window, bool, error) {
+	c.bug.reach("Bind")
+	window, err := c.Expose(m, access)
+	return window, false, err
 }
 
 type buggyWindow struct {

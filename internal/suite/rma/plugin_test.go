@@ -166,6 +166,25 @@ func TestAPanicInADeviceCostsOneEndpoint(t *testing.T) {
 	}
 }
 
+func TestAPanicInABinderLeavesNothingPinned(t *testing.T) {
+	testutil.Need(t, "tcp")
+	for _, c := range []panicCase{
+		{"Bind", "send", (*victim).send},
+		{"Bind", "serve", (*victim).serve},
+		{"Window.Key", "send", (*victim).send},
+		{"Window.Close", "send", (*victim).send},
+		{"Window.Close", "revoke", (*victim).serveAndRevoke},
+	} {
+		t.Run(c.method+"/"+c.in, func(t *testing.T) {
+			device := faulty.New(t, faulty.Options{Inner: "tcp", RDMA: true})
+			v := newVictim(t, testutil.Setup{Transport: "tcp"}, device.Name(), register)
+			v.bug.binds.Store(true)
+			v.suffer(c.method, c.reach)
+			require.Zero(t, device.Pinned())
+		})
+	}
+}
+
 func TestAPanicInNeedsFlushCostsOneEndpoint(t *testing.T) {
 	testutil.Need(t, "tcp")
 	receive := func(v *victim, buf []byte) error {
