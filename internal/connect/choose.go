@@ -131,7 +131,7 @@ func (o *opening) connectTransport(name string) (refusal string, err error) {
 
 // attempt is how connecting one lane went, on both sides together.
 type attempt struct {
-	conn    hwio.Conn // this side's, even if the peer failed
+	conn    hwio.Conn // this side's, even if it or the peer's was refused
 	lends   bool
 	refusal string // empty if both connected
 }
@@ -151,16 +151,19 @@ func (o *opening) connectLane(t transport, lane int, secret digest) (attempt, er
 
 	var own outcome
 	conn, err := t.iface.Connect(ctx, l.lend())
-	if err == nil {
-		_, own.lender = conn.(hwio.Lender)
-	} else {
+	if err != nil {
 		conn, own = nil, failure(ctx, err)
+	} else if limit := conn.Caps().MaxPayload; limit < hwio.MinPayload {
+		own.failed = true
+		own.reason = fmt.Sprintf("its Caps.MaxPayload is %d bytes, and must be at least %d (hwio.MinPayload)", limit, hwio.MinPayload)
+	} else {
+		_, own.lender = conn.(hwio.Lender)
 	}
 	if isShortage(err) {
 		o.shortage = err
 	}
 	stop(hwio.ErrClosed)
-	if own.failed && o.shortage != nil && !o.ch.dialler && o.dialler != nil && o.isLastResort(printable.Of(t.name)) {
+	if conn == nil && o.shortage != nil && !o.ch.dialler && o.dialler != nil && o.isLastResort(printable.Of(t.name)) {
 		// An outcome would tell the dialler that trying again is useless.
 		d := deniedShortage(o.shortage)
 		_ = l.finish(kindDenial, d.encode()) // the handshake ends either way

@@ -125,6 +125,35 @@ func TestOneSidedFailureFallsBackToTCP(t *testing.T) {
 	}
 }
 
+func TestAConnectionWithTooSmallAPayloadIsRefused(t *testing.T) {
+	const reason = "Caps.MaxPayload is 32767 bytes, and must be at least 32768 (hwio.MinPayload)"
+	for name, short := range map[string]func(hwio.Link) bool{
+		"on both sides":    func(hwio.Link) bool { return true },
+		"at the dialler":   hwio.Link.Dialler,
+		"at the listener":  func(link hwio.Link) bool { return !link.Dialler() },
+		"on a second lane": func(link hwio.Link) bool { return link.Lane() == 1 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			register(t, &fake{name: "narrow", caps: func(link hwio.Link) hwio.Caps {
+				if short(link) {
+					return hwio.Caps{MaxPayload: hwio.MinPayload - 1}
+				}
+				return hwio.Caps{MaxPayload: hwio.MinPayload}
+			}})
+			both := transports("narrow", tcpName)
+			dialled, accepted := pair(newWorker(t, both, lanes(2)), newWorker(t, both), anyPort)
+			for _, s := range []*Session{dialled, accepted} {
+				require.Equal(t, tcpName, transportOf(s))
+				assert.Contains(t, refusalOf(s, "narrow"), reason)
+			}
+
+			err := newWorker(t, transports("narrow"), lanes(2)).failDial(newWorker(t, both).listen(anyPort))
+			assert.ErrorIs(t, err, hwio.ErrUnsupported)
+			assert.ErrorContains(t, err, reason)
+		})
+	}
+}
+
 func TestHangingTransportLeavesTimeForTheNext(t *testing.T) {
 	register(t, &fake{name: "slow", connect: func(ctx context.Context, _ hwio.Link) error { <-ctx.Done(); return ctx.Err() }})
 	client, server := newWorker(t, transports("slow", tcpName)), newWorker(t, transports("slow", tcpName))

@@ -17,6 +17,7 @@ type fake struct {
 	attrs   hwio.Attributes
 	openErr error
 	lends   bool
+	caps    func(hwio.Link) hwio.Caps              // nil gives the least that is allowed
 	connect func(context.Context, hwio.Link) error // nil succeeds at once
 
 	interfaces, conns atomic.Int32 // now open
@@ -53,7 +54,10 @@ func (f *fake) Connect(ctx context.Context, link hwio.Link) (hwio.Conn, error) {
 		}
 	}
 	f.conns.Add(1)
-	conn := &fakeConn{owner: f, lane: link.Lane(), secret: link.Secret()}
+	conn := &fakeConn{owner: f, lane: link.Lane(), secret: link.Secret(), caps: hwio.Caps{Transport: f.name, MaxPayload: hwio.MinPayload}}
+	if f.caps != nil {
+		conn.caps = f.caps(link)
+	}
 	if f.lends {
 		return fakeLender{fakeConn: conn}, nil
 	}
@@ -65,9 +69,10 @@ type fakeConn struct {
 	owner  *fake
 	lane   int
 	secret [32]byte
+	caps   hwio.Caps
 }
 
-func (c *fakeConn) Caps() hwio.Caps { return hwio.Caps{Transport: c.owner.name} }
+func (c *fakeConn) Caps() hwio.Caps { return c.caps }
 func (c *fakeConn) Close() error    { c.owner.conns.Add(-1); return nil }
 
 type fakeLender struct {
