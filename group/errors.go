@@ -11,7 +11,8 @@ import (
 	"github.com/tagwire/tagwire/internal/printable"
 )
 
-// ErrMismatch means that the ranks did not make the same call, or that one made a bad call.
+// ErrMismatch means that the ranks did not make the same call, or that one made a bad call
+// or panicked in it.
 var ErrMismatch = errors.New("the ranks' calls do not match")
 
 // RankError says that a group has failed for want of a rank. It matches
