@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+
+	"github.com/tagwire/tagwire/group/internal/schedule"
 )
 
 // CutShort makes a repeat of the last collective return after that many steps, and
@@ -28,4 +30,18 @@ func (g *Group) HasLink() bool {
 	g.node.mu.Lock()
 	defer g.node.mu.Unlock()
 	return len(g.links.byRank) > 0
+}
+
+// SwapDetached has each of two ranks send src to the other in a detached step, and then
+// receive. No schedule does that yet: theirs send a copy. Held runs once src is held.
+func (g *Group) SwapDetached(ctx context.Context, src []byte, held func()) error {
+	c := newCall(allReduce, make([]byte, len(src)), src, len(src))
+	return g.perform(ctx, &c, func() error {
+		g.planned, g.plan.Steps = c.signature, []schedule.Step{
+			{To: 1 - g.rank, Send: schedule.Span{Buf: schedule.Src, Len: len(src)}, From: schedule.Nobody, Detached: true},
+			{From: 1 - g.rank, Recv: schedule.Span{Buf: schedule.Dst, Len: len(src)}, To: schedule.Nobody},
+		}
+		held()
+		return g.execute(&c)
+	})
 }

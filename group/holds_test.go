@@ -78,16 +78,22 @@ func TestASliceOfAClosedRegionIsABadArgument(t *testing.T) {
 // closeDuring starts rank 0's collective on a region, and then that region's Close.
 func closeDuring(t *testing.T, r rank, size int, collective func([]byte) error) (returned, closed chan error) {
 	region, buf := alloc(t, r, size)
-	returned, closed = make(chan error, 1), make(chan error, 1)
+	returned = make(chan error, 1)
 	go func() { returned <- collective(buf) }()
 	require.Eventually(t, r.HasLink, testutil.Patience, time.Millisecond)
+	return returned, beginClose(t, r, region)
+}
+
+// beginClose returns once the region, which is held, refuses new holds.
+func beginClose(t *testing.T, r rank, region *tagwire.Region) (closed chan error) {
+	buf, closed := region.Bytes(), make(chan error, 1)
 	go func() { closed <- region.Close() }()
 	require.Eventually(t, func() bool {
 		var h tagwire.Hold
 		defer h.Release()
 		return r.worker.Hold(&h, buf) != nil
 	}, testutil.Patience, time.Millisecond)
-	return returned, closed
+	return closed
 }
 
 // AllToAll copies short parts itself, and a rank's own only after it has heard from the others.
@@ -146,6 +152,26 @@ func TestRanksWhoseRegionsCloseDoNotWaitForEachOther(t *testing.T) {
 	for i := range returns {
 		require.ErrorContains(t, wait.Receive(t, testutil.Patience, returns[i]), "region is closed")
 		require.NoError(t, wait.Receive(t, testutil.Patience, closes[i]))
+	}
+}
+
+// Both sends are refused, so each rank would wait in its receive.
+func TestADetachedSendFromAClosingRegionFailsTheGroup(t *testing.T) {
+	ranks, ctx := newJob(t, 2), testutil.Context(t)
+	returned, held, start := make(chan error, len(ranks)), make(chan struct{}), make(chan struct{})
+	var closes []chan error
+	for _, r := range ranks {
+		region, buf := alloc(t, r, 64)
+		go func() { returned <- r.SwapDetached(ctx, buf, func() { held <- struct{}{}; <-start }) }()
+		wait.Receive(t, testutil.Patience, held)
+		closes = append(closes, beginClose(t, r, region))
+	}
+	close(start)
+	for _, closed := range closes {
+		err := wait.Receive(t, testutil.Patience, returned)
+		require.ErrorIs(t, err, group.ErrMismatch)
+		require.ErrorContains(t, err, "region is closed")
+		require.NoError(t, wait.Receive(t, testutil.Patience, closed))
 	}
 }
 
