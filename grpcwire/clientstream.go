@@ -23,20 +23,21 @@ type clientStream struct {
 	out       frameWriter
 	sendEnded bool // the goroutine that sends owns it
 
-	source   remainder   // of in
-	first    sync.Once   // reads the first frame, for Header or RecvMsg
-	in       frameReader // after that, the goroutine that receives owns it
-	received bool        // and this, which says that a message has come
-	recvErr  error       // and this, which follows the last one
+	reading   sync.Mutex // held while a frame is read, so that finish finds in between two
+	source    remainder  // of in
+	in        frameReader
+	exhausted bool // in has no further frame
+
+	first    sync.Once // reads the first frame, for Header or RecvMsg
+	received bool      // after that, the goroutine that receives owns it; a message has come
+	recvErr  error     // and this, which follows the last one
 
 	finishing sync.Once
 	result    error // a status, or io.EOF; set by finishing
 
 	mu            sync.Mutex
-	rpc           clientRPC // whose header and trailer the lock guards
+	rpc           clientRPC // whose header and trailer are written under both locks
 	serverEnded   bool
-	finished      bool
-	sendFailed    bool
 	stopFinishing func() bool
 }
 
@@ -93,9 +94,6 @@ func (cs *clientStream) SendMsg(message any) error {
 // failSend ends the RPC. The sender may then read the call options' targets.
 func (cs *clientStream) failSend(err error) error {
 	_ = cs.finish(err)
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	cs.sendFailed = true
 	return err
 }
 
@@ -125,25 +123,8 @@ func (cs *clientStream) RecvMsg(message any) error {
 
 func (cs *clientStream) readHeader() {
 	defer cs.in.release()
-	payload, err := cs.next(frameHeader)
-	if err == nil {
-		f := fields{rest: string(payload)}
-		header := f.metadata()
-		if err = f.end(); err == nil {
-			cs.record(func() { cs.rpc.header, cs.rpc.hasHeader = header, true })
-		}
-	}
-	if err != nil {
+	if _, err := cs.next(frameHeader); err != nil {
 		_ = cs.endReceiving(err) // RecvMsg returns it
-	}
-}
-
-// record sets the header or the trailer, which may be read after the RPC has finished.
-func (cs *clientStream) record(set func()) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	if set(); cs.finished && !cs.sendFailed {
-		cs.rpc.reportMetadata()
 	}
 }
 
@@ -162,7 +143,17 @@ func (cs *clientStream) next(due frameKind) ([]byte, error) {
 	if cs.ctx.Err() != nil {
 		cs.source.cut()
 	}
-	kind, payload, err := cs.in.next(cs.rpc.format.maxRecv)
+	cs.reading.Lock()
+	defer cs.reading.Unlock()
+	payload, err := cs.readFrame(&cs.in, due)
+	if cs.exhausted = err != nil; !cs.serverStreams && !cs.received && errors.Is(err, io.EOF) {
+		return nil, errNoResponse
+	}
+	return payload, err
+}
+
+func (cs *clientStream) readFrame(in *frameReader, due frameKind) ([]byte, error) {
+	kind, payload, err := in.next(cs.rpc.format.maxRecv)
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, errCutOff
@@ -172,8 +163,22 @@ func (cs *clientStream) next(due frameKind) ([]byte, error) {
 		return nil, cs.takeOutcome(payload)
 	case kind != due:
 		return nil, errMalformed
+	case kind == frameHeader:
+		return nil, cs.takeHeader(payload)
 	}
 	return payload, nil
+}
+
+func (cs *clientStream) takeHeader(payload []byte) error {
+	f := fields{rest: string(payload)}
+	header := f.metadata()
+	if err := f.end(); err != nil {
+		return err
+	}
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.rpc.header, cs.rpc.hasHeader = header, true
+	return nil
 }
 
 func (cs *clientStream) takeOutcome(payload []byte) error {
@@ -181,14 +186,35 @@ func (cs *clientStream) takeOutcome(payload []byte) error {
 	if err := o.parse(payload); err != nil {
 		return err
 	}
-	cs.record(func() { cs.rpc.trailer, cs.serverEnded = o.trailer, true })
-	switch {
-	case o.status != nil:
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.rpc.trailer, cs.serverEnded = o.trailer, true; o.status != nil {
 		return o.status.Err()
-	case !cs.serverStreams && !cs.received:
-		return errNoResponse
 	}
 	return io.EOF
+}
+
+// stopReading saves what has arrived, and takes any header and trailer in it at once:
+// the call options cannot have them after OnFinish.
+func (cs *clientStream) stopReading() {
+	cs.source.cut()
+	cs.reading.Lock()
+	defer cs.reading.Unlock()
+	if cs.exhausted {
+		return
+	}
+	cs.source.save()
+	rest := cs.source.rest // a copy, which leaves RecvMsg its place
+	in, due := cs.in.fork(&rest), frameHeader
+	defer in.release()
+	if cs.rpc.hasHeader {
+		due = frameMessage
+	}
+	for ; ; due = frameMessage {
+		if _, err := cs.readFrame(&in, due); err != nil {
+			return
+		}
+	}
 }
 
 // endReceiving returns what RecvMsg does from now on. An outcome that had arrived stands,
@@ -212,14 +238,15 @@ func (cs *clientStream) finish(cause error) error {
 			cs.result = failure
 		}
 		cs.mu.Lock()
-		cs.finished = true
 		serverEnded := cs.serverEnded
 		cs.stopFinishing()
-		r.reportMetadata()
 		cs.mu.Unlock()
 		if !serverEnded {
-			cs.source.cut() // first, so that the answer to a cancellation is no part of it
+			cs.stopReading() // first, so that the answer to a cancellation is no part of it
 		}
+		cs.mu.Lock()
+		r.reportMetadata()
+		cs.mu.Unlock()
 		// A deadline is left to the server's timer, so that its handler sees the same cause.
 		if !serverEnded && !expired(cs.ctx) {
 			r.conn.ep.SendAsync(context.Background(), cs.number, nil)

@@ -2,6 +2,7 @@ package grpcwire
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"io"
 	"math"
@@ -100,6 +101,12 @@ func (r *frameReader) take(size int) ([]byte, error) {
 func (r *frameReader) release() {
 	r.held.free()
 	r.held = nil
+}
+
+// fork returns a reader of what r has read ahead, and then of rest. It leaves r as it is.
+func (r *frameReader) fork(rest io.Reader) frameReader {
+	ahead, _ := r.in.Peek(r.in.Buffered())
+	return newFrameReader(io.MultiReader(bytes.NewReader(ahead), rest))
 }
 
 // caughtUp reports whether no further frame is known to have arrived.

@@ -97,10 +97,6 @@ func TestRecvReturnsWhatHadArrivedHoweverTheRPCEnds(t *testing.T) {
 						requireCode(t, code, err)
 					}
 				}
-				if how == "send" { // which was the last to write them
-					gotHeader, _ = stream.Header()
-					gotTrailer = stream.Trailer()
-				}
 				assert.Equal(t, header["header"], gotHeader["header"])
 				assert.Equal(t, outcome != "none", len(gotTrailer) > 0)
 				assert.Equal(t, gotTrailer, stream.Trailer())
@@ -175,4 +171,50 @@ func TestAFailedSendIsTheLastToWriteTheCallOptions(t *testing.T) {
 	_, err = stream.Recv()
 	requireCode(t, codes.ResourceExhausted, err)
 	require.Contains(t, header, "mine")
+}
+
+func TestCallOptionsAreWrittenBeforeOnFinishAndNeverAfter(t *testing.T) {
+	written := make(chan struct{})
+	cc := connect(t, defaults(), service{duplex: func(stream duplexServer) error {
+		assert.NoError(t, stream.SetHeader(metadata.Pairs("header", "h")))
+		stream.SetTrailer(metadata.Pairs("trailer", "t"))
+		for _, size := range []int{10, 2 * readAhead, 10} {
+			assert.NoError(t, stream.Send(&streamResponse{Payload: payload(size)}))
+		}
+		ss := stream.(*grpc.GenericServerStream[streamRequest, streamResponse]).ServerStream.(*serverStream)
+		ss.end(nil)
+		ss.out.drain()
+		written <- struct{}{}
+		return nil
+	}})
+	for i := range 40 {
+		ctx, cancel := context.WithCancel(testutil.Context(t))
+		var header, trailer metadata.MD
+		finished, received := make(chan struct{}), make(chan error, 1)
+		stream, err := testpb.NewTestServiceClient(cc).FullDuplexCall(ctx, grpc.Header(&header), grpc.Trailer(&trailer), grpc.OnFinish(func(error) { close(finished) }))
+		require.NoError(t, err)
+		wait.Receive(t, testutil.Patience, written)
+		require.NoError(t, byCall(ctx, cc, nil))
+		for range i % 4 {
+			_, err = stream.Recv()
+			require.NoError(t, err)
+		}
+		cancel()
+		go func() {
+			if i < 20 { // the others receive while the RPC finishes
+				<-finished
+			}
+			for err == nil {
+				_, err = stream.Recv()
+			}
+			received <- err
+		}()
+		wait.Receive(t, testutil.Patience, finished)
+		assert.Equal(t, []string{"h"}, header["header"])
+		assert.Equal(t, []string{"t"}, trailer["trailer"])
+		header, trailer = nil, nil
+		require.Equal(t, io.EOF, wait.Receive(t, testutil.Patience, received))
+		require.Nil(t, header)
+		require.Nil(t, trailer)
+	}
 }
