@@ -56,13 +56,10 @@ func withValue(md metadata.MD, key, value string) metadata.MD {
 	return md
 }
 
-// checkMetadata applies gRPC's rules, so that a client that works here works there.
+// checkMetadata applies gRPC's rules, so that a program that works here works there.
 func checkMetadata(md metadata.MD) error {
 	for key, values := range md {
-		if isReserved(key) {
-			continue
-		}
-		if key == "" || strings.ContainsFunc(key, illegalInKey) {
+		if key == "" || key[0] != ':' && strings.ContainsFunc(key, illegalInKey) {
 			return status.Errorf(codes.Internal, "grpcwire: metadata key %q must be one or more of [0-9a-z-_.]", key)
 		}
 		if strings.HasSuffix(key, "-bin") {

@@ -133,9 +133,22 @@ func (ss *serverStream) fail(err error) error {
 	return status.FromContextError(contextError(&ss.rpc)).Err()
 }
 
-func (ss *serverStream) Context() context.Context        { return &ss.rpc }
-func (ss *serverStream) SetHeader(md metadata.MD) error  { return ss.rpc.SetHeader(md) }
-func (ss *serverStream) SendHeader(md metadata.MD) error { return ss.rpc.SendHeader(md) }
+func (ss *serverStream) Context() context.Context { return &ss.rpc }
+
+// SetHeader checks md. As in gRPC, grpc.SetHeader and SetTrailer refuse nothing.
+func (ss *serverStream) SetHeader(md metadata.MD) error {
+	if err := checkMetadata(md); err != nil {
+		return err
+	}
+	return ss.rpc.SetHeader(md)
+}
+
+func (ss *serverStream) SendHeader(md metadata.MD) error {
+	if err := checkMetadata(md); err != nil {
+		return err
+	}
+	return ss.rpc.SendHeader(md)
+}
 
 func (ss *serverStream) SetTrailer(md metadata.MD) {
 	_ = ss.rpc.SetTrailer(md) // gRPC gives no way to say that it is too late
