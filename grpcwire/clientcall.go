@@ -105,7 +105,8 @@ func (r *clientRPC) takeReply(answer []byte, reply any) error {
 	case o.flags&needsStream != 0:
 		return errNeedsStream
 	}
-	r.header, r.hasHeader, r.trailer = o.header, o.flags&hasHeader != 0, o.trailer
+	r.header, r.hasHeader = o.header, o.flags&hasHeader != 0
+	r.setTrailer(o.trailer)
 	switch {
 	case o.status != nil:
 		return o.status.Err()

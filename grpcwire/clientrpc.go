@@ -74,6 +74,13 @@ func (r *clientRPC) copyHeader() metadata.MD {
 	return withValue(r.header.Copy(), "content-type", r.request.contentType())
 }
 
+// setTrailer follows any header. Without one, gRPC has the content type in the trailer.
+func (r *clientRPC) setTrailer(md metadata.MD) {
+	if r.trailer = md; !r.hasHeader {
+		r.trailer = withValue(md, "content-type", r.request.contentType())
+	}
+}
+
 // explain turns an error of the transport or of ctx into a status. It leaves a status alone.
 func (r *clientRPC) explain(ctx context.Context, err error) error {
 	if _, ok := status.FromError(err); ok {

@@ -188,7 +188,8 @@ func (cs *clientStream) takeOutcome(payload []byte) error {
 	}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if cs.rpc.trailer, cs.serverEnded = o.trailer, true; o.status != nil {
+	cs.rpc.setTrailer(o.trailer)
+	if cs.serverEnded = true; o.status != nil {
 		return o.status.Err()
 	}
 	return io.EOF

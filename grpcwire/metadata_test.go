@@ -1,11 +1,13 @@
 package grpcwire
 
 import (
+	"context"
 	"io"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -36,4 +38,25 @@ func TestAServerStreamRefusesAnIllegalHeaderAndGoesOn(t *testing.T) {
 	header, err := stream.Header()
 	require.NoError(t, err)
 	require.Equal(t, metadata.Pairs("legal-bin", "\n", "content-type", "application/grpc"), header)
+}
+
+func TestTheContentTypeIsInTheTrailerOfAnAnswerWithNoHeader(t *testing.T) {
+	eachForm(t, func(t *testing.T, rpc exchange) {
+		for _, sendsHeader := range []bool{false, true} {
+			cc := connect(t, defaults(), service{unary: func(ctx context.Context) error {
+				if sendsHeader {
+					assert.NoError(t, grpc.SendHeader(ctx, nil))
+				}
+				return status.Error(codes.NotFound, "failed")
+			}})
+			var header, trailer metadata.MD
+			requireCode(t, codes.NotFound, rpc(testutil.Context(t), cc, nil, grpc.CallContentSubtype("proto"), grpc.Header(&header), grpc.Trailer(&trailer)))
+			first, other := trailer, header
+			if sendsHeader {
+				first, other = header, trailer
+			}
+			assert.Equal(t, metadata.Pairs("content-type", "application/grpc+proto"), first)
+			assert.Empty(t, other)
+		}
+	})
 }

@@ -161,7 +161,7 @@ func TestStatuses(t *testing.T) {
 			err := rpc(testutil.Context(t), cc, nil, grpc.Header(&header), grpc.Trailer(&trailer), grpc.OnFinish(func(err error) { finished = append(finished, err) }))
 			assert.True(t, proto.Equal(want.Proto(), status.Convert(err).Proto()), "%v", err)
 			assert.Nil(t, header)
-			assert.Equal(t, metadata.Pairs("why", "test"), trailer)
+			assert.Equal(t, metadata.Pairs("why", "test", "content-type", "application/grpc"), trailer)
 			assert.Equal(t, []error{err}, finished)
 		}
 		for _, failure := range []error{nil, errors.New(strings.Repeat("x", maxMetadata))} {
