@@ -23,6 +23,7 @@ type serverStream struct {
 	// The goroutine that receives owns these.
 	in          frameReader
 	clientEnded bool
+	recvErr     error // kept, since it ends the context, whose error would hide it
 }
 
 var (
@@ -189,13 +190,17 @@ func (ss *serverStream) RecvMsg(message any) error {
 	if ss.clientEnded {
 		return io.EOF
 	}
+	if ss.recvErr != nil {
+		return ss.recvErr
+	}
 	if err := ss.rpc.Err(); err != nil {
 		return status.FromContextError(err).Err()
 	}
 	received, err := ss.receive(message)
 	switch {
 	case err != nil:
-		return ss.fail(err)
+		ss.recvErr = ss.fail(err)
+		return ss.recvErr
 	case !received:
 		return io.EOF
 	}

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tagwire/tagwire/internal/testutil"
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 func openDuplex(ctx context.Context, t *testing.T, cc *ClientConn) testpb.TestService_FullDuplexCallClient {
@@ -185,4 +186,25 @@ func TestADirectWriteGivesWayToTheQueue(t *testing.T) {
 		require.NoError(t, err)
 		testutil.SameBytes(t, testutil.Pattern(uint64(i), size), got)
 	}
+}
+
+func TestRecvRepeatsItsErrorAfterAnOversizeMessage(t *testing.T) {
+	recvTwice := func(stream interface{ RecvMsg(any) error }) {
+		for range 2 {
+			assert.Equal(t, codes.ResourceExhausted, status.Code(stream.RecvMsg(&streamRequest{})))
+		}
+	}
+	done := make(chan struct{})
+	strict := connect(t, defaults(), service{duplex: func(stream duplexServer) error {
+		defer close(done)
+		recvTwice(stream)
+		return nil
+	}}, MaxRecvMsgSize(1000))
+	for _, cc := range []*ClientConn{strict, connect(t, defaults(), service{})} {
+		stream, err := testpb.NewTestServiceClient(cc).FullDuplexCall(testutil.Context(t), grpc.MaxCallRecvMsgSize(1000))
+		require.NoError(t, err)
+		require.NoError(t, stream.Send(&streamRequest{Payload: payload(2000)}))
+		recvTwice(stream)
+	}
+	wait.Receive(t, testutil.Patience, done)
 }
