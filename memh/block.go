@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tagwire/tagwire/hwio"
 )
@@ -18,13 +19,15 @@ type block struct {
 	plot    *plot           // nil unless that was in the arena
 	domains []hwio.Domain   // those whose registrations are cached
 
-	refused atomic.Bool // a device would not pin the plug-in's memory
+	refused atomic.Bool // a device would not pin the plug-in's memory; see noteRefusal
 
 	dropping sync.Mutex // held throughout dropPins
 
 	mu    sync.Mutex
 	pins  []pinSlot            // by domain; nil until the first registration
 	hooks map[*func()]struct{} // see BufferRef.OnFree
+	pause time.Duration        // after the latest shortage
+	retry *time.Timer          // clears refused; nil until a shortage
 	freed bool
 }
 

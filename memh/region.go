@@ -26,7 +26,8 @@ func (r *Region) Len() int { return len(r.scope.memory.Bytes) }
 func (r *Region) Kind() hwio.MemoryKind { return r.scope.memory.Kind }
 
 // Flags returns the properties of the allocation that the region is in. A device's
-// memory stops being registrable once a network card has refused it.
+// memory stops being registrable once a network card has refused it: for good, or after a
+// shortage, for up to a minute.
 func (r *Region) Flags() hwio.MemoryFlags { return r.scope.block.flags() }
 
 // Key returns the key to the whole region, with the access that the region was

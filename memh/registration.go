@@ -140,7 +140,7 @@ func (b *block) pin(d hwio.Domain, m hwio.Memory) (hwio.Registration, error) {
 	if !exports || !imports {
 		return d.Register(m)
 	}
-	r, first := importer.RegisterDMABuf(m, exporter)
+	r, first := importer.RegisterDMABuf(m, markingExporter{exporter})
 	if first == nil {
 		return r, nil
 	}
@@ -160,22 +160,6 @@ func (b *block) pinPart(d hwio.Domain, part hwio.Memory) (hwio.Registration, err
 	return r, err
 }
 
-// noteRefusal has a plug-in's memory staged from now on. What stops it from being
-// pinned is the hardware or its drivers, unlike a host's limit on locked memory.
-func (b *block) noteRefusal(err error) {
-	if b.plugin != nil && !errors.Is(err, hwio.ErrClosed) {
-		b.refused.Store(true)
-	}
-}
-
-// flags are those of b's memory, less what a device has disproved.
-func (b *block) flags() hwio.MemoryFlags {
-	if b.refused.Load() {
-		return b.memory.Flags &^ hwio.Registrable
-	}
-	return b.memory.Flags
-}
-
 // dropPins returns once the domains have done with b, even if another call began that.
 func (b *block) dropPins() (err error) {
 	b.dropping.Lock()
@@ -183,6 +167,9 @@ func (b *block) dropPins() (err error) {
 	b.mu.Lock()
 	pins := b.pins
 	b.pins, b.freed = nil, true
+	if b.retry != nil {
+		b.retry.Stop()
+	}
 	b.mu.Unlock()
 
 	for _, slot := range pins {

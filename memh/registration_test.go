@@ -2,7 +2,11 @@ package memh
 
 import (
 	"errors"
+	"fmt"
+	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -169,4 +173,84 @@ func TestDeviceMemoryGoesByDMABufAndARefusalIsRemembered(t *testing.T) {
 			assert.Equal(t, c.byAddress > 0, h.Flags.Has(hwio.Registrable))
 		})
 	}
+}
+
+// flaky is an allocation with a dma-buf, and a domain that pins it in no other way.
+type flaky struct {
+	hwio.Allocation
+	exportErr, importErr error
+	attempts             int
+}
+
+func (f *flaky) ExportDMABuf([]byte) (fd, offset int, err error) { return 0, 0, f.exportErr }
+func (f *flaky) Requires() hwio.MemoryFlags                      { return hwio.Registrable }
+func (f *flaky) Register(hwio.Memory) (hwio.Registration, error) { return nil, syscall.EFAULT }
+func (f *flaky) Close() error                                    { return nil }
+
+func (f *flaky) RegisterDMABuf(m hwio.Memory, e hwio.DMABufExporter) (hwio.Registration, error) {
+	f.attempts++
+	_, _, err := e.ExportDMABuf(m.Bytes)
+	if err = errors.Join(err, f.importErr); err != nil {
+		return nil, fmt.Errorf("cannot register: %w", err)
+	}
+	return f, nil
+}
+
+// newFlakyRegion returns a region of f's, and a function that reports whether f pins it.
+func newFlakyRegion(t *testing.T, f *flaky) (r *Region, pins func() bool) {
+	table := newTable(t, f)
+	r = register(t, table, testmem.NewDevice(t).Alloc(t, 100, hwio.Registrable).Bytes(), hwio.Local)
+	f.Allocation, r.scope.block.plugin = r.scope.block.plugin, f
+	return r, func() bool {
+		h := table.Hold(r.Bytes())
+		defer h.Release()
+		registration, err := h.Register(f)
+		return err == nil && assert.NoError(t, registration.Close())
+	}
+}
+
+func TestOnlyARefusalThatMayPassIsForgotten(t *testing.T) {
+	for name, c := range map[string]struct {
+		flaky
+		passes bool
+	}{
+		"EMFILE":             {flaky{importErr: syscall.EMFILE}, true},
+		"ENFILE":             {flaky{importErr: syscall.ENFILE}, true},
+		"ENOMEM":             {flaky{importErr: syscall.ENOMEM}, true},
+		"EAGAIN":             {flaky{importErr: syscall.EAGAIN}, true},
+		"an export fails":    {flaky{exportErr: errors.New("CUDA_ERROR_OUT_OF_MEMORY")}, true},
+		"there is no export": {flaky{exportErr: hwio.ErrUnsupported}, false},
+		"EINVAL":             {flaky{importErr: syscall.EINVAL}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r, pins := newFlakyRegion(t, &c.flaky)
+				require.False(t, pins())
+				require.False(t, r.Flags().Has(hwio.Registrable), "so transfers are staged")
+
+				c.exportErr, c.importErr = nil, nil
+				time.Sleep(time.Hour)
+				assert.Equal(t, c.passes, r.Flags().Has(hwio.Registrable))
+				assert.Equal(t, c.passes, pins())
+			})
+		})
+	}
+}
+
+func TestALastingShortageIsTriedEverLessOften(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &flaky{exportErr: syscall.EMFILE}
+		_, pins := newFlakyRegion(t, f)
+		attemptsIn := func(d time.Duration) int {
+			f.attempts = 0
+			for start := time.Now(); time.Since(start) < d; time.Sleep(50 * time.Millisecond) {
+				synctest.Wait()
+				require.False(t, pins())
+			}
+			return f.attempts
+		}
+		assert.Equal(t, 4, attemptsIn(time.Second), "at 0, 100, 300 and 700 ms")
+		attemptsIn(2 * time.Minute)
+		assert.Equal(t, 5, attemptsIn(5*time.Minute))
+	})
 }
