@@ -13,7 +13,7 @@ import (
 // shows where it is read, and any other gets a marker once it has stopped shrinking.
 type cohort struct {
 	count    int64 // of the peer's messages that had been delivered by then
-	costs    costs // of those that no earlier marker has followed
+	priority int8  // of its markers; lower messages may stay behind
 	remnants []remnant
 }
 
@@ -29,8 +29,8 @@ type remnant struct {
 }
 
 // start forgets the earlier messages.
-func (c *cohort) start(count int64, unmarked costs, mailboxes []actor.Mailbox) {
-	*c = cohort{count: count, costs: unmarked}
+func (c *cohort) start(count int64, priority int8, mailboxes []actor.Mailbox) {
+	*c = cohort{count: count, priority: priority}
 	for _, m := range mailboxes {
 		left := m.UserMessageCount() // before the head, so that no message is taken off twice
 		c.remnants = append(c.remnants, remnant{mailbox: m, left: left, head: headOf(m), since: time.Now(), patience: markerDelay})
@@ -42,7 +42,7 @@ func (c *cohort) hasLeft(post func(actor.Mailbox, *marker)) bool {
 	for i := range c.remnants {
 		r := &c.remnants[i]
 		if r.look(); r.needsMarker() {
-			post(r.mailbox, r.newMarker(c.costs.markerPriority()))
+			post(r.mailbox, r.newMarker(c.priority))
 		}
 	}
 	c.remnants = slices.DeleteFunc(c.remnants, func(r remnant) bool { return r.left <= 0 })

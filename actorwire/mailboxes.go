@@ -19,25 +19,26 @@ type target struct {
 	mayBlock bool    // a delivery can wait for an actor
 	isRouter bool
 
-	total  tally
-	marks  []tally // total, every mailboxStep, as far back as may still be in the mailbox
-	taken  tally   // the last mark that has left it
-	length int     // of the mailbox, at the last look
-	isFull bool
-
-	cohort   cohort // only while it is full
-	unmarked costs  // of the messages that no marker has followed
-
-	latest [topPriority + 1]int64 // total.count, as of the last message of each priority
+	total     tally
+	marks     []tally // total, every mailboxStep, as far back as may still be in the mailbox
+	sinceMark int     // the cost that total has gained on the last of them
+	taken     costs   // of the last mark that has left it, at each priority
+	length    int     // of the mailbox, at the last look
+	isFull    bool
+	cohort    cohort // only while it is full
 }
 
 // counter is an actor's mailbox, or a router's routees.
 type counter interface{ UserMessageCount() int }
 
 // tally counts from the first message that the peer sent to an actor.
-type tally struct{ count, cost int64 }
+type tally struct {
+	count int64
+	costs costs
+}
 
-func (t *target) backlog() int { return int(t.total.cost - t.taken.cost) }
+func (t *target) waiting() costs { return t.total.costs.minus(t.taken) }
+func (t *target) backlog() int   { return t.waiting().sum() }
 
 // mailboxes returns those that its messages may be in.
 func (t *target) mailboxes() []actor.Mailbox {
@@ -53,33 +54,27 @@ func (t *target) mailboxes() []actor.Mailbox {
 func (t *target) look() (moving bool) {
 	length := t.mailbox.UserMessageCount()
 	moving, t.length = length < t.length, length
-	left := t.total.count - int64(length)
-	if length == 0 {
-		t.cohort, t.unmarked = cohort{}, costs{}
+	if t.take(t.total.count-int64(length), 0); !t.isFull {
+		return moving
 	}
-	if t.isFull && t.cohort.hasLeft(t.post) {
-		left = max(left, t.cohort.count)
-		t.unmarked.deduct(&t.cohort.costs)
-		t.cohort.start(t.total.count, t.unmarkedSince(max(left, t.taken.count)), t.mailboxes())
+	left := t.cohort.hasLeft(t.post)
+	if left {
+		t.take(t.cohort.count, t.cohort.priority)
 	}
-	gone := 0
-	for gone < len(t.marks) && t.marks[gone].count <= left {
-		t.taken = t.marks[gone]
-		gone++
+	// A marker that is lower than it now need be may starve.
+	if priority := t.waiting().markerPriority(); left || priority > t.cohort.priority {
+		t.cohort.start(t.total.count, priority, t.mailboxes())
 	}
-	t.marks = slices.Delete(t.marks, 0, gone)
 	return moving
 }
 
-// unmarkedSince leaves out the priorities that have had no message after that count. Their
-// cost cannot grow, and may be of messages that left unseen.
-func (t *target) unmarkedSince(count int64) (c costs) {
-	for p, latest := range t.latest {
-		if latest > count {
-			c[p] = t.unmarked[p]
-		}
+// take notes that the first count messages have left, but for those of a lower priority.
+func (t *target) take(count int64, priority int8) {
+	gone := 0
+	for ; gone < len(t.marks) && t.marks[gone].count <= count; gone++ {
+		copy(t.taken[priority:], t.marks[gone].costs[priority:])
 	}
-	return c
+	t.marks = slices.Delete(t.marks, 0, gone)
 }
 
 func (t *target) post(mailbox actor.Mailbox, m *marker) { go t.node.postMarker(t.pid, mailbox, m) }
@@ -170,18 +165,12 @@ func (in *inbound) tally(t *target, priority int8, count, cost int) (filled, ove
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	t.total.count += int64(count)
-	t.total.cost += int64(cost)
-	t.unmarked[priority] += int64(cost)
-	t.latest[priority] = t.total.count
-	mark := t.taken
-	if len(t.marks) > 0 {
-		mark = t.marks[len(t.marks)-1]
-	}
-	if t.total.cost-mark.cost < mailboxStep || in.over {
+	t.total.costs[priority] += int64(cost)
+	if t.sinceMark += cost; t.sinceMark < mailboxStep || in.over {
 		return false, false
 	}
 	m := &in.mailboxes
-	t.marks = append(t.marks, t.total)
+	t.marks, t.sinceMark = append(t.marks, t.total), 0
 	if !t.isFull {
 		t.look()
 		if filled = t.backlog() > mailboxLimit; filled {

@@ -75,9 +75,23 @@ func askPriority(m actor.PriorityMessage) (priority int8) {
 // costs is the cost of some messages at each priority.
 type costs [topPriority + 1]int64
 
+func (c costs) minus(other costs) costs {
+	for p := range c {
+		c[p] -= other[p]
+	}
+	return c
+}
+
+func (c costs) sum() (total int) {
+	for _, cost := range c {
+		total += int(cost)
+	}
+	return total
+}
+
 // markerPriority leaves up to maxOvertaken behind, so that a few starved messages do not
 // hold up the rest.
-func (c *costs) markerPriority() int8 {
+func (c costs) markerPriority() int8 {
 	priority, below := actor.DefaultPriority, int64(0)
 	for p, cost := range c {
 		if cost > 0 && below <= maxOvertaken {
@@ -86,11 +100,4 @@ func (c *costs) markerPriority() int8 {
 		below += cost
 	}
 	return priority
-}
-
-// deduct takes off those of marked that its marker has followed.
-func (c *costs) deduct(marked *costs) {
-	for p := marked.markerPriority(); p <= topPriority; p++ {
-		c[p] -= marked[p]
-	}
 }

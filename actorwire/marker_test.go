@@ -149,6 +149,52 @@ func TestLowMessagesThatLeftLongAgoDoNotStarveAMarker(t *testing.T) {
 	require.Eventually(t, func() bool { return k.taken.Load() == low+messages }, patience, time.Millisecond)
 }
 
+func TestNewLowMessagesDoNotStarveAMarkerForThoseThatHaveLeft(t *testing.T) {
+	const low, lowSize, messages, size = 1024, 2 << 10, 192, 100 << 10
+	a, b := start(t, anyTransport, actorwire.WithCodec(rankedCodec{})), start(t, anyTransport, actorwire.WithCodec(rankedCodec{}))
+	k := &ticker{priority: 0}
+	defer k.stopped.Store(true)
+	pid := b.spawn("busy", k.receive, actor.WithMailbox(actor.UnboundedPriority()))
+	for sent := int64(1); sent <= low; sent++ {
+		if a.Send(pid, rankedAt(0, lowSize)); sent%64 == 0 {
+			require.Eventually(t, func() bool { return k.taken.Load() == sent }, patience, time.Millisecond)
+		}
+	}
+
+	for range 64 {
+		b.Send(pid, rankedAt(actor.DefaultPriority, 1))
+	}
+	go func() {
+		for range messages {
+			a.Send(pid, rankedAt(0, 2))
+			a.Send(pid, rankedAt(actor.DefaultPriority, size))
+		}
+	}()
+	require.Eventually(t, func() bool { return k.taken.Load() == low+messages }, patience, time.Millisecond)
+}
+
+func TestMessagesThatMarkersOvertakeStillHoldUpTheirSender(t *testing.T) {
+	const rounds, high, size = 100, 7, 100 << 10
+	a, b := start(t, anyTransport, actorwire.WithCodec(rankedCodec{})), start(t, anyTransport, actorwire.WithCodec(rankedCodec{}))
+	k := &ticker{priority: actor.DefaultPriority}
+	defer k.stopped.Store(true)
+	pid := b.spawn("busy", k.receive, actor.WithMailbox(actor.UnboundedPriority()))
+	var starved atomic.Int64
+	go func() {
+		for range rounds {
+			a.Send(pid, rankedAt(0, size))
+			starved.Add(size)
+			for range high {
+				a.Send(pid, rankedAt(k.priority, size))
+			}
+		}
+	}()
+	awaitWaiter(t, a, pid)
+	require.Never(t, func() bool { return starved.Load() > 4<<20 }, 500*time.Millisecond, time.Millisecond)
+	k.stopped.Store(true)
+	require.Eventually(t, func() bool { return k.taken.Load() == rounds*(1+high) }, patience, time.Millisecond)
+}
+
 func TestMarkersShareNoSenderAndACopyOfOneTakesAnswers(t *testing.T) {
 	const messages, size = 1024, 16 << 10
 	a, b := start(t, anyTransport), start(t, anyTransport)
