@@ -43,9 +43,10 @@ func (in *inbound) deliverAll(arrived []arrival) (total int) {
 	priority, count, cost := actor.DefaultPriority, 0, 0 // of the messages in a row for t
 	for i := range arrived {
 		a := &arrived[i]
-		if p := priorityOf(a.message); t == nil || t.mailbox == nil || t.pid.Id != a.target || p != priority {
+		if t == nil || t.mailbox == nil || t.pid.Id != a.target || t.priorityOf(a.message) != priority {
 			in.charge(t, priority, count, cost)
-			t, priority, count, cost = in.target(a.target), p, 0, 0
+			t = in.target(a.target)
+			priority, count, cost = t.priorityOf(a.message), 0, 0
 		}
 		in.deliver(t, a)
 		count, cost, total = count+1, cost+a.cost, total+a.cost

@@ -12,12 +12,13 @@ import (
 // their cost is worked out from that of the last ones that were delivered.
 type target struct {
 	// These never change.
-	node     *Node
-	pid      *actor.PID
-	process  actor.Process
-	mailbox  counter // nil if it has none, as a future, or one that needs no bound
-	mayBlock bool    // a delivery can wait for an actor
-	isRouter bool
+	node       *Node
+	pid        *actor.PID
+	process    actor.Process
+	mailbox    counter // nil if it has none, as a future, or one that needs no bound
+	mayBlock   bool    // a delivery can wait for an actor
+	isRouter   bool
+	mayReorder bool // it has a mailbox that is not of the default kind
 
 	total     tally
 	marks     []tally // total, every mailboxStep, as far back as may still be in the mailbox
@@ -134,6 +135,7 @@ func (in *inbound) target(id string) *target {
 	} else if t.mailbox == nil {
 		return t
 	}
+	t.mayReorder = t.isRouter || headOf(t.mailbox.(actor.Mailbox)).size == 0
 	if len(m.targets) > 2*m.live {
 		maps.DeleteFunc(m.targets, func(_ string, t *target) bool { return !m.isLive(t) })
 		m.live = len(m.targets)

@@ -56,8 +56,8 @@ func (n *Node) postMarker(to *actor.PID, mailbox actor.Mailbox, m *marker) {
 const topPriority = 7
 
 // priorityOf returns the queue that a priority mailbox would put message in.
-func priorityOf(message any) int8 {
-	if m, ok := message.(actor.PriorityMessage); ok {
+func (t *target) priorityOf(message any) int8 {
+	if m, ok := message.(actor.PriorityMessage); ok && t.mayReorder {
 		return askPriority(m)
 	}
 	return actor.DefaultPriority

@@ -195,6 +195,26 @@ func TestMessagesThatMarkersOvertakeStillHoldUpTheirSender(t *testing.T) {
 	require.Eventually(t, func() bool { return k.taken.Load() == rounds*(1+high) }, patience, time.Millisecond)
 }
 
+// askCounter is a message, and its own codec.
+type askCounter struct{ asked atomic.Int64 }
+
+func (c *askCounter) GetPriority() int8                        { return int8(c.asked.Add(1)) }
+func (*askCounter) Encode([]byte, any) ([]byte, string, error) { return nil, "", nil }
+func (c *askCounter) Decode(string, []byte) (any, error)       { return c, nil }
+
+func TestNoPriorityIsAskedForTheDefaultMailbox(t *testing.T) {
+	c := new(askCounter)
+	a, b := start(t, anyTransport, actorwire.WithCodec(c)), start(t, anyTransport, actorwire.WithCodec(c))
+	arrived := make(chan struct{})
+	a.Send(b.spawn("plain", func(ctx actor.Context) {
+		if ctx.Message() == c {
+			close(arrived)
+		}
+	}), c)
+	wait.Receive(t, patience, arrived)
+	require.Zero(t, c.asked.Load())
+}
+
 func TestMarkersShareNoSenderAndACopyOfOneTakesAnswers(t *testing.T) {
 	const messages, size = 1024, 16 << 10
 	a, b := start(t, anyTransport), start(t, anyTransport)
