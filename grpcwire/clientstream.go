@@ -132,7 +132,9 @@ func (cs *clientStream) nextMessage() ([]byte, error) {
 	payload, err := cs.next(frameMessage)
 	if err == nil {
 		cs.received = true
-		cs.out.awaited.Store(cs.in.caughtUp())
+		if caughtUp := cs.in.caughtUp(); cs.out.awaited.Load() != caughtUp { // a store costs more
+			cs.out.awaited.Store(caughtUp)
+		}
 	}
 	return payload, err
 }
@@ -144,9 +146,10 @@ func (cs *clientStream) next(due frameKind) ([]byte, error) {
 		cs.source.cut()
 	}
 	cs.reading.Lock()
-	defer cs.reading.Unlock()
 	payload, err := cs.readFrame(&cs.in, due)
-	if cs.exhausted = err != nil; !cs.serverStreams && !cs.received && errors.Is(err, io.EOF) {
+	cs.exhausted = err != nil
+	cs.reading.Unlock()
+	if !cs.serverStreams && !cs.received && errors.Is(err, io.EOF) {
 		return nil, errNoResponse
 	}
 	return payload, err
@@ -155,6 +158,7 @@ func (cs *clientStream) next(due frameKind) ([]byte, error) {
 func (cs *clientStream) readFrame(in *frameReader, due frameKind) ([]byte, error) {
 	kind, payload, err := in.next(cs.rpc.format.maxRecv)
 	switch {
+	case err == nil && kind == frameMessage && due == frameMessage: // as is usual
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, errCutOff
 	case err != nil:
