@@ -70,7 +70,7 @@ func (c *Connector) bind(a address) (net.Listener, error) {
 	if a.isUnix() {
 		return listenUnix(a.path)
 	}
-	var lc net.ListenConfig
+	lc := net.ListenConfig{Control: tuneIfLoopback}
 	lc.SetMultipathTCP(false) // lanes do that job, over the paths that the user names
 	return lc.Listen(context.Background(), "tcp", a.String())
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/internal/backoff"
+	"github.com/tagwire/tagwire/internal/tcp"
 )
 
 // minConnectTime is the least time that one of a name's several addresses gets.
@@ -31,8 +32,8 @@ func (c *Connector) connect(ctx context.Context, a address, lane int) (net.Conn,
 	}
 	dialer := net.Dialer{
 		Resolver: c.resolver,
-		Control: func(_, remote string, raw syscall.RawConn) error {
-			if err := raw.Control(yieldPort); err != nil {
+		Control: func(network, remote string, raw syscall.RawConn) error {
+			if err := errors.Join(raw.Control(yieldPort), tuneIfLoopback(network, remote, raw)); err != nil {
 				return err
 			}
 			return leaveBy(c.interfaces, raw, remote, lane)
@@ -49,6 +50,14 @@ func (c *Connector) connect(ctx context.Context, a address, lane int) (net.Conn,
 	}
 	_ = socket.(*net.TCPConn).SetLinger(-1) // undoes yieldPort's, and fails only once reset
 	return socket, nil
+}
+
+// tuneIfLoopback prepares a socket that is about to connect to address, or to listen there.
+func tuneIfLoopback(_, address string, raw syscall.RawConn) error {
+	if at, _ := netip.ParseAddrPort(address); at.Addr().IsLoopback() { // a wildcard may not parse
+		return raw.Control(tcp.StayLocal)
+	}
+	return nil
 }
 
 // connectEagerly is connect for a dial that waits. An address that swallows packets

@@ -62,8 +62,7 @@ func (s *socket) tune(local bool) {
 	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentLimit)
 	if local {
 		_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, localWindow)
-		// There is no congestion to control, and BBR would pace and pause the flow.
-		_ = unix.SetsockoptString(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+		StayLocal(uintptr(s.fd)) // in case that was not known before it connected
 	}
 }
 
