@@ -14,9 +14,10 @@ import (
 //
 // The receiver never keeps early data, and the put cannot commit before the RTR.
 const (
-	// These outlast that round trip. On a socket it takes system calls.
-	earlyBytes       = 64 << 10
-	earlySocketBytes = 128 << 10
+	// earlyBytes outlasts that round trip, even if it takes system calls or wakes the peer.
+	earlyBytes = 128 << 10
+	// minEarlyFrame is the least MaxPayload of a transport that has early data.
+	minEarlyFrame = 64 << 10
 	// After early data was dropped, some sends go without. Their number doubles while
 	// that goes on, up to maxEarlyPause.
 	maxEarlyPause = 64
@@ -40,12 +41,9 @@ func (e *Engine) putEarly(s *Send) {
 	if e.early.pauses.Skip() {
 		return
 	}
-	size, early := s.source.Len(), earlyBytes
-	if e.Routes.Caps[0].Syscalls {
-		early = earlySocketBytes
-	}
+	size := s.source.Len()
 	e.early.send = s
-	s.startPut(&wire.RTR{Len: size}, min(early, size-1))
+	s.startPut(&wire.RTR{Len: size}, min(earlyBytes, size-1))
 }
 
 // resumeEarly deals with the early put of s, if it has one, and reports whether that answers rtr.

@@ -58,7 +58,7 @@ type Send struct {
 // device or journal. Such a put may start early.
 func (e *Engine) isPlainPut(source *lane.Source, scheme proto.Scheme) bool {
 	return scheme == proto.Put && worthEarly(source.Len()) && source.OnHost() && e.Config.Scheme == proto.Auto &&
-		len(e.Routes.Carriers()) == 1 && e.Routes.Caps[0].MaxPayload >= earlyBytes && e.Routes.RDMA == nil && e.FailoverWindow == 0
+		len(e.Routes.Carriers()) == 1 && e.Routes.Caps[0].MaxPayload >= minEarlyFrame && e.Routes.RDMA == nil && e.FailoverWindow == 0
 }
 
 // spareSends has those that succeeded.

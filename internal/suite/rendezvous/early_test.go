@@ -13,12 +13,15 @@ import (
 	"github.com/tagwire/tagwire/proto/wire"
 )
 
-// eachEarlyFabric runs test, on one lane, where puts start early: by that many bytes.
-func eachEarlyFabric(t *testing.T, test func(t *testing.T, p *pair, early int)) {
-	for fabric, early := range map[*faulty.Options]int{&shm: 64 << 10, &tcp: 128 << 10} {
+// earlyLimit is how many bytes a put sends early.
+const earlyLimit = 128 << 10
+
+// eachEarlyFabric runs test, on one lane, where puts start early.
+func eachEarlyFabric(t *testing.T, test func(t *testing.T, p *pair)) {
+	for _, fabric := range []faulty.Options{shm, tcp} {
 		t.Run(fabric.Inner, func(t *testing.T) {
 			t.Parallel()
-			test(t, newPair(t, *fabric, tagwire.WithLanes(1)), early)
+			test(t, newPair(t, fabric, tagwire.WithLanes(1)))
 		})
 	}
 }
@@ -45,23 +48,23 @@ func (p *pair) awaitEarly(want int) {
 }
 
 func TestEarlyDataLandsInAReceiveThatWaits(t *testing.T) {
-	eachEarlyFabric(t, func(t *testing.T, p *pair, limit int) {
-		for _, size := range []int{wire.MaxEager + 1, limit + 1, 3<<20 + 7} {
+	eachEarlyFabric(t, func(t *testing.T, p *pair) {
+		for _, size := range []int{wire.MaxEager + 1, earlyLimit + 1, 3<<20 + 7} {
 			s := p.transfer(payload()[size:][:size])
 			all, early := s.dataBytes()
 			require.Equal(t, size, all, "no byte is sent twice")
 			require.Positive(t, early)
-			require.LessOrEqual(t, early, limit)
+			require.LessOrEqual(t, early, earlyLimit)
 			s.atpsFollowTheirData(t)
 		}
 	})
 }
 
 func TestEarlyDataWithNoReceiveIsDroppedAndThenPaused(t *testing.T) {
-	eachEarlyFabric(t, func(t *testing.T, p *pair, limit int) {
+	eachEarlyFabric(t, func(t *testing.T, p *pair) {
 		data, buf := payload()[:1<<20], make([]byte, 1<<20)
 		sent := p.sender.SendAsync(p.ctx, 1, data)
-		p.awaitEarly(limit)
+		p.awaitEarly(earlyLimit)
 		all, early := p.finish(p.receiver.RecvAsync(p.ctx, tagwire.Any(), buf), sent).dataBytes()
 		testutil.SameBytes(t, data, buf)
 		require.Equal(t, len(data), all)
@@ -75,7 +78,7 @@ func TestEarlyDataWithNoReceiveIsDroppedAndThenPaused(t *testing.T) {
 }
 
 func TestEarlyDataStaysOutOfABufferThatIsTooSmall(t *testing.T) {
-	eachEarlyFabric(t, func(t *testing.T, p *pair, _ int) {
+	eachEarlyFabric(t, func(t *testing.T, p *pair) {
 		buf := make([]byte, 512<<10)
 		received := p.receiver.RecvAsync(p.ctx, tagwire.Any(), buf)
 		require.NoError(t, p.sender.Send(p.ctx, 1, payload()[:1<<20]))
@@ -86,27 +89,27 @@ func TestEarlyDataStaysOutOfABufferThatIsTooSmall(t *testing.T) {
 }
 
 func TestASendThatIsCancelledAfterItsEarlyDataIsNeverReceived(t *testing.T) {
-	eachEarlyFabric(t, func(t *testing.T, p *pair, limit int) {
+	eachEarlyFabric(t, func(t *testing.T, p *pair) {
 		ctx, cancel := context.WithCancel(p.ctx)
-		sent := p.sender.SendAsync(ctx, 1, payload()[:limit+1])
-		p.awaitEarly(limit)
+		sent := p.sender.SendAsync(ctx, 1, payload()[:earlyLimit+1])
+		p.awaitEarly(earlyLimit)
 		cancel()
 		_, err := sent.Wait()
 		require.ErrorIs(t, err, context.Canceled)
 
-		_, early := p.transfer(payload()[5:][:limit+1]).dataBytes()
+		_, early := p.transfer(payload()[5:][:earlyLimit+1]).dataBytes()
 		require.Positive(t, early, "the cancelled send has made way")
 	})
 }
 
 func TestAnUnmatchedEarlyPutHoldsUpNoOtherMessage(t *testing.T) {
-	eachEarlyFabric(t, func(t *testing.T, p *pair, limit int) {
+	eachEarlyFabric(t, func(t *testing.T, p *pair) {
 		const size = 1 << 20
 		var sends []tagwire.Future[tagwire.Info]
 		for tag := range 3 {
 			sends = append(sends, p.sender.SendAsync(p.ctx, uint64(tag), payload()[tag:][:size]))
 		}
-		p.awaitEarly(limit)
+		p.awaitEarly(earlyLimit)
 		for _, tag := range []int{2, 0, 1} {
 			buf := make([]byte, size)
 			p.finish(p.receiver.RecvAsync(p.ctx, tagwire.Exact(uint64(tag)), buf), sends[tag])
