@@ -15,6 +15,11 @@ type Crashed struct {
 	Stack string
 }
 
+// NewCrashed describes a panic that the caller has just recovered.
+func NewCrashed(reason any) *Crashed {
+	return &Crashed{Err: fmt.Errorf("internal error: %v", reason), Stack: string(debug.Stack())}
+}
+
 // supervise is deferred around an actor's code. It suspends an actor that
 // panics and escalates to its parent.
 func (cq *CQ) supervise() {
@@ -42,7 +47,7 @@ func (r *Ref) escalate(reason any) {
 		// It cannot even wind down, so its futures would never resolve.
 		panic(reason)
 	}
-	r.crash = &Crashed{Err: fmt.Errorf("internal error: %v", reason), Stack: string(debug.Stack())}
+	r.crash = NewCrashed(reason)
 	r.suspended = true
 	if r.unwinder != nil {
 		r.unwinder.Unwind()

@@ -2,7 +2,6 @@ package lane
 
 import (
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -240,7 +239,7 @@ func (t *transfer) finishDeviceGet() {
 func (t *transfer) needsFlush() (needed bool, err error) {
 	defer func() {
 		if reason := recover(); reason != nil {
-			crash := &actors.Crashed{Err: fmt.Errorf("internal error: %v", reason), Stack: string(debug.Stack())}
+			crash := actors.NewCrashed(reason)
 			err = fmt.Errorf("%w: %w", hwio.ErrPeerLost, crash.Err)
 			t.Lanes[0].HostRef.Tell(crash)
 		}

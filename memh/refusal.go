@@ -8,15 +8,12 @@ import (
 	"time"
 
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/backoff"
 )
 
 // A plug-in's memory that a device would not pin is staged, since a failing attempt costs
 // calls of two drivers. That is for good if the cause is the hardware or those drivers.
 // After a shortage it is for a pause, which doubles with each.
-const (
-	firstRefusalPause = 100 * time.Millisecond
-	lastRefusalPause  = time.Minute
-)
 
 // shortages are the errors that may pass. ENOMEM is also that of the locked-memory limit.
 var shortages = []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EAGAIN, errExport}
@@ -43,7 +40,7 @@ func (b *block) noteRefusal(err error) {
 	b.refused.Store(true)
 	if slices.ContainsFunc(shortages, func(shortage error) bool { return errors.Is(err, shortage) }) {
 		// A timer, so that no hold has to read the clock.
-		b.pause = min(max(2*b.pause, firstRefusalPause), lastRefusalPause)
+		b.pause = backoff.AfterRefusal(b.pause)
 		b.retry = time.AfterFunc(b.pause, func() { b.refused.Store(false) })
 	}
 }

@@ -18,6 +18,12 @@ func Pause(failures int, limit time.Duration) time.Duration {
 	return min(First<<min(failures, 30), limit)
 }
 
+// AfterRefusal returns how long to do without something that was refused, given the last such
+// pause or 0. It doubles from 100 ms to a minute.
+func AfterRefusal(last time.Duration) time.Duration {
+	return min(max(2*last, 100*time.Millisecond), time.Minute)
+}
+
 // Sleeper pauses for longer each time. The zero value is ready.
 type Sleeper struct{ failures int }
 

@@ -3,20 +3,16 @@ package rma
 import (
 	"time"
 
+	"github.com/tagwire/tagwire/internal/backoff"
 	"github.com/tagwire/tagwire/memh"
 )
 
-// The cause of a refusal may pass: a limit on locked memory or descriptors, or a lane
-// that is back from failover here and not yet at the peer. So a refused key is asked for
-// again, after a pause that doubles.
-const (
-	firstRefusalPause = 100 * time.Millisecond
-	lastRefusalPause  = time.Minute
-	// maxRefusals bounds the keys that are remembered. Past it all are forgotten.
-	maxRefusals = 16 << 10
-)
+// maxRefusals bounds the keys that are remembered as refused. Past it all are forgotten.
+const maxRefusals = 16 << 10
 
-// refusals has the keys for which no lease could be had. The zero value is empty.
+// refusals has the keys for which no lease could be had. Each is asked for again after a
+// pause, since the cause may pass: a limit on locked memory or descriptors, or a lane that is
+// back from failover here and not yet at the peer. The zero value is empty.
 type refusals struct{ byKey map[memh.Key]refusal }
 
 type refusal struct{ at, pause time.Duration }
@@ -32,5 +28,5 @@ func (rs *refusals) add(key memh.Key, now time.Duration) {
 	if rs.byKey == nil || !known && len(rs.byKey) == maxRefusals {
 		rs.byKey = make(map[memh.Key]refusal)
 	}
-	rs.byKey[key] = refusal{now, min(max(2*last.pause, firstRefusalPause), lastRefusalPause)}
+	rs.byKey[key] = refusal{now, backoff.AfterRefusal(last.pause)}
 }

@@ -2,7 +2,6 @@ package route
 
 import (
 	"fmt"
-	"runtime/debug"
 
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
@@ -23,7 +22,7 @@ func (r *Routes) Guard(f func() error) (err error) {
 // contain is deferred around a call of a plug-in. Err may be nil.
 func (r *Routes) contain(err *error) {
 	if reason := recover(); reason != nil {
-		crash := &actors.Crashed{Err: fmt.Errorf("internal error: %v", reason), Stack: string(debug.Stack())}
+		crash := actors.NewCrashed(reason)
 		if err != nil {
 			*err = fmt.Errorf("%w: %w", hwio.ErrPeerLost, crash.Err)
 		}
