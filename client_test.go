@@ -15,6 +15,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/testutil"
 	"github.com/tagwire/tagwire/internal/testutil/child"
+	"github.com/tagwire/tagwire/internal/testutil/logbuf"
 )
 
 type echoServerArgs struct {
@@ -89,6 +90,37 @@ func TestClientOutlivesItsServer(t *testing.T) {
 		_, err := c.Endpoint(ctx)
 		require.ErrorIs(t, err, tagwire.ErrClosed)
 	})
+}
+
+func TestClientReplacesAnEndpointAsSoonAsThatFailsOperations(t *testing.T) {
+	for name, end := range map[string]func(*tagwire.Endpoint){
+		"aborted": func(ep *tagwire.Endpoint) { ep.Abort(nil) },
+		"closing": func(ep *tagwire.Endpoint) { assert.NoError(t, ep.Close()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx := testutil.Context(t)
+			ln, err := overTCP.Worker(t).Listen("127.0.0.1:0")
+			require.NoError(t, err)
+			c := overTCP.Worker(t, tagwire.WithLogger(logbuf.Slow("disconnected"))).Client(ln.Addr().String())
+			old, err := c.Endpoint(ctx)
+			require.NoError(t, err)
+			peer, err := ln.Accept(ctx)
+			require.NoError(t, err)
+			unmatched := old.SendSyncAsync(ctx, 1, nil)
+			_, err = peer.Probe(ctx, tagwire.Any())
+			require.NoError(t, err)
+
+			var ending sync.WaitGroup
+			defer ending.Wait()
+			ending.Go(func() { end(peer) })
+			<-unmatched.Done()
+			_, err = unmatched.Wait()
+			require.Error(t, err)
+			fresh, err := c.Endpoint(ctx)
+			require.NoError(t, err)
+			require.NotSame(t, old, fresh)
+		})
+	}
 }
 
 func TestClientsCallersShareADialThatOutlivesTheFirst(t *testing.T) {

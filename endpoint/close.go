@@ -190,6 +190,7 @@ func (e *Endpoint) onClosing(lastRun uint64) {
 	closed := e.wrap(hwio.ErrPeerClosed)
 	e.beginClosing(closed)
 	c.peerClosing = true
+	e.refusing.Store(true)
 	e.handlers.Depart()
 	e.refuseSends(&e.queues[wire.Tags], closed)
 	retry := e.retryError(hwio.ErrPeerClosed)

@@ -49,6 +49,10 @@ func (*Shared) AwaitPeer(ctx context.Context, e *Endpoint) error {
 	}
 }
 
+// TakesWork reports that e is not ending, and its peer has not begun to close. Operations fail
+// for those reasons some time before Err says so.
+func (*Shared) TakesWork(e *Endpoint) bool { return !e.refusing.Load() && !e.aborting.Load() }
+
 // NoteListener says that e came to l, before it is accepted.
 func (*Shared) NoteListener(e *Endpoint, l *ListenerState) { e.listener.Store(l) }
 

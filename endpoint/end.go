@@ -55,6 +55,7 @@ func (e *Endpoint) end(ended, result error) {
 		return
 	}
 	c.ended, c.result = ended, result
+	e.refusing.Store(true)
 	e.peers[wire.Tags].StopReadingInPlace()
 	e.rendezvous.End(ended)
 	e.remote.End(ended)

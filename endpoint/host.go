@@ -49,14 +49,17 @@ func (h *host) Unannounced(space wire.Space, weight int) {
 }
 
 func (h *host) RefusalError(space wire.Space, outcome wire.Outcome) error {
-	switch e := (*Endpoint)(h); {
-	case outcome.Status == wire.Declined:
+	e := (*Endpoint)(h)
+	switch outcome.Status {
+	case wire.Declined:
 		return e.wrap(&DeclinedError{outcome.Reason})
-	case outcome.Status == wire.TooLarge:
+	case wire.TooLarge:
 		return e.wrap(refusedError{fmt.Errorf("message refused: %q", outcome.Reason)})
-	case space == wire.Requests:
-		return e.retryError(hwio.ErrPeerClosed)
 	default:
+		e.refusing.Store(true) // a closing peer drops messages before it says Closing
+		if space == wire.Requests {
+			return e.retryError(hwio.ErrPeerClosed)
+		}
 		return e.wrap(hwio.ErrPeerClosed)
 	}
 }

@@ -82,9 +82,13 @@ func (r *clientRPC) setTrailer(md metadata.MD) {
 }
 
 // explain turns an error of the transport or of ctx into a status. It leaves a status alone.
+// It retires a connection that is lost, since a retry may come before its endpoint's Err says so.
 func (r *clientRPC) explain(ctx context.Context, err error) error {
 	if _, ok := status.FromError(err); ok {
 		return err
+	}
+	if r.conn != nil && errors.Is(err, tagwire.ErrPeerLost) {
+		r.cc.connections.retire(r.conn)
 	}
 	code, cause := codes.Unavailable, contextError(ctx)
 	failure, failed := errors.AsType[*tagwire.CallError](err)

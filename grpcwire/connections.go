@@ -81,7 +81,7 @@ func (cs *connections) release(c *connection) {
 	cs.closeIfDone(c)
 }
 
-// retire keeps new RPCs from a connection whose server has refused one.
+// retire keeps new RPCs from a connection whose server has refused one, or is lost.
 func (cs *connections) retire(c *connection) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()

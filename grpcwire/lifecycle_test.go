@@ -18,6 +18,7 @@ import (
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/internal/testutil"
 	"github.com/tagwire/tagwire/internal/testutil/child"
+	"github.com/tagwire/tagwire/internal/testutil/logbuf"
 	"github.com/tagwire/tagwire/internal/testutil/sockets"
 )
 
@@ -173,10 +174,17 @@ var doomedServer = child.Define("doomed server", func(self *child.Self, addr str
 	self.Hear()
 })
 
-func TestAKilledServerIsUnavailableUntilItReturns(t *testing.T) {
+func TestAKilledServerIsUnavailableUntilItReturns(t *testing.T) { outliveAKilledServer(t) }
+
+// With these options, the last RPC starts before the lost endpoint is done.
+func TestARetryNeverGetsTheLostConnection(t *testing.T) {
+	outliveAKilledServer(t, tagwire.WithDedicatedProgress(), tagwire.WithLogger(logbuf.Slow("disconnected")))
+}
+
+func outliveAKilledServer(t *testing.T, opts ...tagwire.Option) {
 	eachForm(t, func(t *testing.T, rpc exchange) {
 		ctx, addr := testutil.Context(t), sockets.Address(t)
-		cc := dial(t, defaults().Worker(t), addr)
+		cc := dial(t, defaults().Worker(t, opts...), addr)
 		requireCode(t, codes.Unavailable, rpc(ctx, cc, nil))
 		brief, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 		defer cancel()

@@ -16,10 +16,10 @@ import (
 	"github.com/tagwire/tagwire/internal/connect"
 )
 
-// Client keeps an endpoint to one address, and dials again when that has ended. It dials
-// only when it is asked for an endpoint, so an idle one costs nothing. It repeats no
-// operation, since only the caller knows which are safe to repeat. Every method is safe
-// from any goroutine.
+// Client keeps an endpoint to one address, and dials again when that has ended or its peer
+// is closing. It dials only when it is asked for an endpoint, so an idle one costs nothing. It
+// repeats no operation, since only the caller knows which are safe to repeat. Every method is
+// safe from any goroutine.
 type Client struct {
 	// These never change.
 	worker *Worker
@@ -30,7 +30,7 @@ type Client struct {
 	close  func() error
 
 	mu      sync.Mutex
-	current *endpoint.Endpoint   // the one to hand out, unless it has ended
+	current *endpoint.Endpoint   // the one to hand out, while it takes work
 	owned   []*endpoint.Endpoint // those that it has not seen to end
 	attempt *clientDial          // nil unless one is pausing or running
 	dialled time.Time            // when the last dial ended
@@ -117,7 +117,7 @@ func (c *Client) join() (*endpoint.Endpoint, *clientDial, error) {
 	switch {
 	case c.ctx.Err() != nil:
 		return nil, nil, errClientClosed
-	case c.current != nil && c.current.Err() == nil:
+	case c.current != nil && c.worker.shared.TakesWork(c.current):
 		return c.current, nil, nil
 	case c.worker.Err() != nil:
 		return nil, nil, errClosed

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"time"
 )
 
 // Book is an io.Writer for any goroutine. The zero Book is ready.
@@ -33,4 +34,17 @@ func (b *Book) Logger(level slog.Level) *slog.Logger {
 // Has returns a condition to wait for: that text has been written.
 func (b *Book) Has(text string) func() bool {
 	return func() bool { return strings.Contains(b.String(), text) }
+}
+
+// Slow returns a logger that discards its records, but takes 50 ms over each that has text. That
+// holds a worker at the point where it logs so.
+func Slow(text string) *slog.Logger { return slog.New(slog.NewTextHandler(slowWriter(text), nil)) }
+
+type slowWriter string
+
+func (w slowWriter) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), string(w)) {
+		time.Sleep(50 * time.Millisecond)
+	}
+	return len(p), nil
 }
