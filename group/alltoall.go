@@ -35,11 +35,11 @@ func AllToAll(ctx context.Context, g *Group, out [][]byte) ([][]byte, error) {
 		c.flaw = fmt.Errorf("there are %d parts, for %d ranks", len(out), g.Size())
 	}
 	var in [][]byte
-	err := g.perform(ctx, &c, func() (err error) {
+	err := g.begin(ctx, &c)
+	if err == nil {
 		in, err = g.exchangeParts(&c, out)
-		return err
-	})
-	if err != nil {
+	}
+	if err := g.conclude(ctx, &c, err); err != nil {
 		return nil, err
 	}
 	return in, nil

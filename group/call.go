@@ -46,32 +46,11 @@ type contextWatch struct {
 
 // run is the whole of a collective that has only a schedule.
 func (g *Group) run(ctx context.Context, c *call) error {
-	return g.perform(ctx, c, func() error { return g.execute(c) })
-}
-
-// perform is the whole of a collective whose work is done by steps.
-func (g *Group) perform(ctx context.Context, c *call, steps func() error) error {
 	err := g.begin(ctx, c)
 	if err == nil {
-		returned := false
-		defer func() {
-			if !returned {
-				g.unwind(ctx, c)
-			}
-		}()
-		err = steps()
-		returned = true
+		err = g.execute(c)
 	}
 	return g.conclude(ctx, c, err)
-}
-
-// unwind leaves a collective that is panicking, as a buffer that faults can make it. The
-// caller may recover, so it must get its buffers back, and the other ranks must not wait.
-func (g *Group) unwind(ctx context.Context, c *call) {
-	g.reportMismatch("rank %d panicked in %v", g.rank, c.collective)
-	_ = tagwire.WaitAll(g.sends[:]...) // the group's failure ends them
-	_ = g.awaitDetached(c, errReported)
-	_ = g.conclude(ctx, c, errReported)
 }
 
 // begin enters a collective. The caller passes its result on to conclude.

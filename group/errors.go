@@ -11,8 +11,7 @@ import (
 	"github.com/tagwire/tagwire/internal/printable"
 )
 
-// ErrMismatch means that the ranks did not make the same call, or that one made a bad call
-// or panicked in it.
+// ErrMismatch means that the ranks did not make the same call, or that one made a bad call.
 var ErrMismatch = errors.New("the ranks' calls do not match")
 
 // RankError says that a group has failed for want of a rank. It matches

@@ -20,9 +20,6 @@ const (
 // sendsAhead is how many pieces are on their way at once.
 const sendsAhead = 7
 
-// sendWindow has the pieces that are on their way, by their number modulo its length.
-type sendWindow [sendsAhead]tagwire.Future[tagwire.Info]
-
 // route is the way to one rank.
 type route struct {
 	ep     *tagwire.Endpoint
@@ -109,11 +106,6 @@ func (g *Group) execute(c *call) error {
 			copy(at(s.Recv), at(s.Send))
 		}
 	}
-	return g.awaitDetached(c, err)
-}
-
-// awaitDetached returns err, or else the first failure of a detached send.
-func (g *Group) awaitDetached(c *call, err error) error {
 	for _, d := range g.detached {
 		if _, failure := d.sent.Wait(); failure != nil && err == nil {
 			err = g.stuck(c, d.to, failure)
@@ -157,7 +149,8 @@ func (g *Group) transfer(c *call, to int, out []byte, from int, in, with []byte)
 	if err != nil {
 		return err
 	}
-	sends, tag, started := g.sends[:], c.tag(), 0
+	var sends [sendsAhead]tagwire.Future[tagwire.Info]
+	tag, started := c.tag(), 0
 	toSend, toReceive := outbound.pieces(len(out)), inbound.pieces(len(in))
 	for i := 0; i < max(toSend, toReceive) && err == nil; i++ {
 		for ; started < min(toSend, i+sendsAhead); started++ {
@@ -189,9 +182,8 @@ func (g *Group) transfer(c *call, to int, out []byte, from int, in, with []byte)
 		}
 	}
 	if err != nil {
-		_ = tagwire.WaitAll(sends...) // the group's failure ends them, and they give out back
+		_ = tagwire.WaitAll(sends[:]...) // the group's failure ends them, and they give out back
 	}
-	clear(sends[:min(started, sendsAhead)])
 	return err
 }
 

@@ -36,12 +36,14 @@ func (g *Group) HasLink() bool {
 // receive. No schedule does that yet: theirs send a copy. Held runs once src is held.
 func (g *Group) SwapDetached(ctx context.Context, src []byte, held func()) error {
 	c := newCall(allReduce, make([]byte, len(src)), src, len(src))
-	return g.perform(ctx, &c, func() error {
+	err := g.begin(ctx, &c)
+	if err == nil {
 		g.planned, g.plan.Steps = c.signature, []schedule.Step{
 			{To: 1 - g.rank, Send: schedule.Span{Buf: schedule.Src, Len: len(src)}, From: schedule.Nobody, Detached: true},
 			{From: 1 - g.rank, Recv: schedule.Span{Buf: schedule.Dst, Len: len(src)}, To: schedule.Nobody},
 		}
 		held()
-		return g.execute(&c)
-	})
+		err = g.execute(&c)
+	}
+	return g.conclude(ctx, &c, err)
 }

@@ -40,7 +40,6 @@ type Group struct {
 	// The running collective owns these.
 	routes           []route // by rank
 	plan             schedule.Plan
-	sends            sendWindow // here so that unwind can wait for them
 	detached         []detachedSend
 	hold             tagwire.Hold // of its buffers, which it copies and combines itself
 	probe            tagwire.Hold // for checkOpen

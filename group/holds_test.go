@@ -2,17 +2,14 @@ package group_test
 
 import (
 	"context"
-	"runtime/debug"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tagwire/tagwire"
 	"github.com/tagwire/tagwire/group"
 	"github.com/tagwire/tagwire/internal/testutil"
-	"github.com/tagwire/tagwire/internal/testutil/testmem"
 	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
@@ -172,38 +169,5 @@ func TestADetachedSendFromAClosingRegionFailsTheGroup(t *testing.T) {
 		require.ErrorIs(t, err, group.ErrMismatch)
 		require.ErrorContains(t, err, "region is closed")
 		require.NoError(t, wait.Receive(t, testutil.Patience, closed))
-	}
-}
-
-// Rank 0 has one buffer in a region, and another that faults when it copies to or from it.
-func TestAPanicInACollectiveFailsTheGroupAndFreesItsRegions(t *testing.T) {
-	for name, use := range map[string]func(ctx context.Context, g *group.Group, held, other []byte) error{
-		"AllReduce": func(ctx context.Context, g *group.Group, held, other []byte) error {
-			return group.AllReduce(ctx, g, held, other, group.Sum)
-		},
-		"AllToAll": func(ctx context.Context, g *group.Group, held, other []byte) error {
-			_, err := group.AllToAll(ctx, g, [][]byte{held, other, nil})
-			return err
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			const size = 64
-			ranks, faulting := newJob(t, 3), testmem.Unaddressable(t, size)
-			region, held := alloc(t, ranks[0], size)
-			errs := together(t, ranks, func(ctx context.Context, i int, r rank) error {
-				if i > 0 {
-					return use(ctx, r.Group, make([]byte, size), make([]byte, size))
-				}
-				debug.SetPanicOnFault(true) // for this goroutine
-				assert.Panics(t, func() { _ = use(ctx, r.Group, held, faulting) })
-				assert.NoError(t, region.Close())
-				return r.Barrier(ctx)
-			})
-			for _, err := range errs {
-				require.ErrorIs(t, err, group.ErrMismatch)
-				require.ErrorContains(t, err, "rank 0 panicked in "+name)
-			}
-			shrink(t, ranks)
-		})
 	}
 }
