@@ -55,6 +55,7 @@ func (e *Endpoint) Err() error {
 }
 
 func (e *Endpoint) beginShutdown(timeout time.Duration) {
+	e.refusing.Store(true)
 	e.stopReceiving()
 	e.ref.Tell(shutdown{timeout})
 }

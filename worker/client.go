@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -30,14 +29,14 @@ type Client struct {
 	close  func() error
 
 	mu      sync.Mutex
-	current *endpoint.Endpoint   // the one to hand out, while it takes work
-	owned   []*endpoint.Endpoint // those that it has not seen to end
-	attempt *clientDial          // nil unless one is pausing or running
-	dialled time.Time            // when the last dial ended
-	failure error                // of the last dial, while that is recent
-	pauses  backoff.Sleeper      // belongs to the dial, while there is one
+	current *endpoint.Endpoint // the one to hand out, while it takes work
+	attempt *clientDial        // nil unless one is pausing or running
+	dialled time.Time          // when the last dial ended
+	failure error              // of the last dial, while that is recent
+	pauses  backoff.Sleeper    // belongs to the dial, while there is one
 
-	ended map[*endpoint.Endpoint]*time.Timer // those that it has, until their timers close them
+	closers   sync.WaitGroup // one for each retired endpoint that is yet to be closed; added to under mu
+	closeErrs []error        // of those that Close found live; guarded by mu
 }
 
 // clientDial is one attempt, which all callers share. Its result is final once done is closed.
@@ -53,7 +52,7 @@ var errClientClosed = fmt.Errorf("tagwire: client %w", hwio.ErrClosed)
 // It ends with its Close, or with w.
 func (w *Worker) Client(addr string, opts ...DialOption) *Client {
 	once := DialOption{dial: func(o *connect.DialOptions) { o.Wait = false }} // the client does the waiting
-	c := &Client{worker: w, addr: addr, opts: append(slices.Clone(opts), once), ended: map[*endpoint.Endpoint]*time.Timer{}}
+	c := &Client{worker: w, addr: addr, opts: append(slices.Clone(opts), once)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.close = sync.OnceValue(c.closeEndpoints)
 	return c
@@ -101,7 +100,7 @@ func (c *Client) Retire(e *endpoint.Endpoint) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current == e {
-		c.current = nil
+		c.retireCurrent()
 	}
 }
 
@@ -127,7 +126,8 @@ func (c *Client) join() (*endpoint.Endpoint, *clientDial, error) {
 		if !recent {
 			c.failure, c.pauses = nil, backoff.Sleeper{}
 		}
-		c.current, c.attempt = nil, &clientDial{done: make(chan struct{})}
+		c.retireCurrent()
+		c.attempt = &clientDial{done: make(chan struct{})}
 		go c.dial(c.attempt, recent)
 	}
 	return nil, c.attempt, c.failure
@@ -148,52 +148,53 @@ func (c *Client) await(ctx context.Context, d *clientDial, failure error) error 
 
 func (c *Client) dial(d *clientDial, pause bool) {
 	defer close(d.done)
-	c.expireEnded()
 	if pause {
-		c.pause()
+		c.sleep(c.pauses.Next())
 	}
 	e, err := c.worker.Dial(c.ctx, c.addr, c.opts...)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err == nil {
-		c.owned = append(c.owned, e)
-	}
+	c.current, c.failure, c.attempt, c.dialled = e, err, nil, time.Now()
 	if c.ctx.Err() != nil {
 		e, err = nil, errClientClosed
 	}
 	d.endpoint, d.err = e, err
-	c.current, c.failure, c.attempt, c.dialled = e, err, nil, time.Now()
 }
 
-// pause waits out the back-off, unless the client or its worker ends.
-func (c *Client) pause() {
+// sleep waits for d, unless the client or its worker ends.
+func (c *Client) sleep(d time.Duration) {
 	select {
-	case <-time.After(c.pauses.Next()):
+	case <-time.After(d):
 	case <-c.ctx.Done():
 	case <-c.worker.Done():
 	}
 }
 
-// expireEnded sees that what ended endpoints hold is freed. It must not be at once: the caller
-// that finds one ended is seldom the one whose answer it has.
-func (c *Client) expireEnded() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.owned = slices.DeleteFunc(c.owned, func(e *endpoint.Endpoint) bool {
-		if e.Err() == nil {
-			return false
-		}
-		c.ended[e] = time.AfterFunc(c.worker.cfg.CloseTimeout, func() { c.closeEnded(e) })
-		return true
-	})
+// retireCurrent needs the lock held.
+func (c *Client) retireCurrent() {
+	if e := c.current; e != nil {
+		c.current = nil
+		c.closers.Go(func() { c.closeRetired(e) })
+	}
 }
 
-func (c *Client) closeEnded(e *endpoint.Endpoint) {
+// closeRetired closes e with the client, or some time after it has ended. That must not be at
+// once: the caller that finds it ended is seldom the one whose answer it has.
+func (c *Client) closeRetired(e *endpoint.Endpoint) {
+	select {
+	case <-e.Done():
+	case <-c.ctx.Done():
+	}
+	if e.Err() == nil {
+		err := e.Close()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.closeErrs = append(c.closeErrs, err)
+		return
+	}
+	c.sleep(c.worker.cfg.CloseTimeout)
 	_ = e.Close() // its operations have reported how it ended
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.ended, e)
 }
 
 func (c *Client) closeEndpoints() error {
@@ -204,19 +205,9 @@ func (c *Client) closeEndpoints() error {
 	if d != nil {
 		<-d.done
 	}
-	c.expireEnded()
 	c.mu.Lock()
-	ended := maps.Clone(c.ended)
+	c.retireCurrent() // the last, since no dial can start
 	c.mu.Unlock()
-	for e, timer := range ended {
-		timer.Stop()
-		c.closeEnded(e)
-	}
-	errs := make([]error, len(c.owned)) // no dial can start, so it is final
-	var closing sync.WaitGroup
-	for i, e := range c.owned {
-		closing.Go(func() { errs[i] = e.Close() })
-	}
-	closing.Wait()
-	return errors.Join(errs...)
+	c.closers.Wait()
+	return errors.Join(c.closeErrs...)
 }

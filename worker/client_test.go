@@ -2,8 +2,8 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"os"
-	"slices"
 	"testing"
 	"time"
 
@@ -48,7 +48,7 @@ func TestCallersShareADialThatOutlivesTheFirstOfThem(t *testing.T) {
 	assert.EqualValues(t, 1, w.Stats().Connections)
 }
 
-func TestAClientKeepsARetiredEndpointAndForgetsAnEndedOne(t *testing.T) {
+func TestAClientKeepsARetiredEndpointUntilItCloses(t *testing.T) {
 	ln := listen(t, newWorker(t))
 	c := newWorker(t).Client(ln.Addr().String())
 	retired := endpointOf(t, c)
@@ -63,7 +63,6 @@ func TestAClientKeepsARetiredEndpointAndForgetsAnEndedOne(t *testing.T) {
 	wait.Receive(t, patience, ended.Done())
 	current := endpointOf(t, c)
 	accept(t, ln)
-	assert.True(t, slices.Equal([]*endpoint.Endpoint{retired, current}, c.owned))
 	require.NoError(t, retired.Err())
 
 	require.NoError(t, c.Close())
@@ -103,14 +102,38 @@ func TestAClientFreesWhatNobodyReceivesFromAReplacedEndpoint(t *testing.T) {
 	ln, w := listen(t, newWorker(t)), newWorker(t)
 	w.cfg.CloseTimeout = 10 * time.Millisecond
 	c := w.Client(ln.Addr().String())
-	replaced := replacedWithAnswers(t, c, ln)
+	awaitFreed(t, replacedWithAnswers(t, c, ln))
+}
+
+func TestAClientFreesAnEndpointThatEndsAfterItsReplacement(t *testing.T) {
+	ln, w := listen(t, newWorker(t)), newWorker(t)
+	w.cfg.CloseTimeout = 10 * time.Millisecond
+	c := w.Client(ln.Addr().String())
+	replaced, server := endpointOf(t, c), accept(t, ln)
+	c.Retire(replaced)
+	require.NotSame(t, replaced, endpointOf(t, c))
+	require.NoError(t, server.Send(testContext(t), 1, nil))
+	require.NoError(t, server.Close())
+	awaitFreed(t, replaced)
+}
+
+// awaitFreed waits until e has dropped its unreceived messages.
+func awaitFreed(t *testing.T, e *endpoint.Endpoint) {
+	t.Helper()
 	wait.Until(t, patience, "the endpoint is closed", func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		return len(c.ended) == 0
+		_, err := e.Probe(testContext(t), proto.Match{})
+		return errors.Is(err, hwio.ErrClosed)
 	})
-	_, err := replaced.Recv(testContext(t), proto.Match{}, nil)
-	assert.ErrorIs(t, err, hwio.ErrClosed)
+}
+
+func TestAClientReplacesAnEndpointThatTheProgramIsClosing(t *testing.T) {
+	ln := listen(t, newWorker(t))
+	c := newWorker(t).Client(ln.Addr().String())
+	closing, server := endpointOf(t, c), accept(t, ln)
+	closing.SendSyncAsync(testContext(t), 1, nil) // holds up the close
+	wait.Blocked(t, patience, func() error { return closing.Shutdown(t.Context()) })
+	assert.NotSame(t, closing, endpointOf(t, c))
+	server.Abort(nil)
 }
 
 func TestClosingAClientOrItsWorkerEndsTheWaitForAServer(t *testing.T) {
