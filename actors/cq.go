@@ -144,7 +144,7 @@ func (cq *CQ) finishAndLeave() {
 }
 
 // RunDeferred does now what a source has put off until Leave, such as waking a peer. It is for
-// a holder of the turn that will keep it for long.
+// a holder of the turn that will keep it for long, or is about to tell others that it was done.
 func (cq *CQ) RunDeferred() {
 	if deferred := cq.hw.TakeDeferred(); deferred != nil {
 		deferred()

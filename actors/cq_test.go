@@ -39,6 +39,13 @@ func TestWhatASourceDefersLeavesTheTurnToOthers(t *testing.T) {
 	require.True(t, entered)
 }
 
+// Its lanes tell their endpoint of what has left while they still have the turn.
+func TestNothingIsDeferredOnAPrivateCQ(t *testing.T) {
+	p, deferred := spawn(t, newPool(t, PoolOptions{Dedicated: true}), nil), false
+	p.do(func() { deferred = completion.Defer(p.Poll(idleSource{}, false), func() {}) })
+	require.False(t, deferred)
+}
+
 func TestWhatASourceDefersWaitsForNoFlush(t *testing.T) {
 	p, bell := enterWithSource(t)
 	order := make(chan string, 2)

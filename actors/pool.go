@@ -155,11 +155,11 @@ func (p *Pool) newCQ(role role) (*CQ, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a completion queue: %w", err)
 	}
-	hw.AllowDefer()
 	cq := &CQ{hw: hw, pool: p}
 	private := role != shared
 	cq.private.Store(private)
 	if !private {
+		hw.AllowDefer() // a private one has no callers to make way for
 		cq.group.cqs = []*CQ{cq}
 	}
 	d := &cq.pollers

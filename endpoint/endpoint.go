@@ -78,6 +78,7 @@ type Endpoint struct {
 	routes          route.Routes
 	queues          [wire.Spaces]sendQueue
 	futures         actors.Slab[Info] // of async sends
+	callersOp       *sendOp           // the one that the holder of the turn is starting for itself
 	heard           bool              // ready is closed
 	batches         bool              // lane 0 lets messages share a system call
 	closeState      closeState

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
+	"github.com/tagwire/tagwire/internal/completion"
 	"github.com/tagwire/tagwire/internal/config"
 	"github.com/tagwire/tagwire/internal/connect"
 	"github.com/tagwire/tagwire/memh"
@@ -110,6 +111,7 @@ type ring struct {
 
 	stalls   func() // if set, the next Post calls it and stops within its first frame
 	midFrame bool
+	wake     func() // if set, a Post defers it, as it does the doorbell of a peer that sleeps
 }
 
 // connect adds a peer, which has yet to be accepted.
@@ -170,6 +172,9 @@ func (c *ringConn) Post(frames []hwio.Frame) (int, error) {
 		c.stalls, c.midFrame = nil, true
 		stalls()
 		return 0, nil
+	}
+	if c.wake != nil {
+		completion.Defer(c.bell, c.wake)
 	}
 	var kinds []uint8
 	for _, f := range frames {

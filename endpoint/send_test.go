@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tagwire/tagwire/actors"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/connect"
 	"github.com/tagwire/tagwire/internal/testutil/wait"
@@ -60,4 +61,26 @@ func TestAFrameIsAbandonedIfItsRegionClosesWhileItIsPartlyWritten(t *testing.T) 
 	require.ErrorIs(t, err, hwio.ErrClosed)
 	require.False(t, peer.midFrame)
 	require.NoError(t, <-closed)
+}
+
+func TestASendThatAnotherPostsWakesThePeerBeforeItSucceeds(t *testing.T) {
+	peer := newHarness(t).accept()
+	require.True(t, peer.cq.Enter())
+	sent := peer.SendAsync(t.Context(), 1, nil)
+	var resolvedAtWake []bool
+	peer.wake = func() { resolvedAtWake = append(resolvedAtWake, actors.Resolved(sent)) }
+	peer.cq.Leave()
+	require.True(t, actors.Resolved(sent))
+	require.Equal(t, []bool{false}, resolvedAtWake)
+}
+
+func TestASenderThatPostsForItselfWakesThePeerAfterItsTurn(t *testing.T) {
+	peer, free := newHarness(t).accept(), false
+	peer.wake = func() {
+		if free = peer.cq.Enter(); free {
+			peer.cq.Leave()
+		}
+	}
+	require.NoError(t, peer.SendGather(t.Context(), 1, []byte{1}, []byte{2}))
+	require.True(t, free)
 }

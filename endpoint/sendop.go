@@ -77,7 +77,9 @@ func (e *Endpoint) startOrMail(op *sendOp, entered, async bool) (behind bool) {
 		e.ref.Tell(op)
 		return false
 	}
+	e.callersOp = op
 	behind = e.startForCaller(op, async)
+	e.callersOp = nil
 	e.cq.Leave()
 	return behind
 }
@@ -235,6 +237,8 @@ func (e *Endpoint) finishSend(op *sendOp, err error) {
 	}
 	if err != nil {
 		e.counters.sendErrors.count(err)
+	} else if op != e.callersOp {
+		e.cq.RunDeferred() // the peer must be woken before the sender hears, which may be before Leave
 	}
 	info := Info{op.tag, op.source.Len(), e}
 	op.releaseSource()
