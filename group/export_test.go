@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"time"
 
 	"github.com/tagwire/tagwire/group/internal/schedule"
 )
@@ -46,4 +47,11 @@ func (g *Group) SwapDetached(ctx context.Context, src []byte, held func()) error
 		err = g.execute(&c)
 	}
 	return g.conclude(ctx, &c, err)
+}
+
+// SetRollCallTimeout is for a test that needs the live ranks to answer, on a loaded machine too.
+func (g *Group) SetRollCallTimeout(d time.Duration) {
+	g.node.mu.Lock()
+	defer g.node.mu.Unlock()
+	g.patience = d
 }

@@ -67,10 +67,10 @@ func (g *Group) giveUp(cause error) {
 // awaitRollCall fails the group after a while with what the log says by then, or if it
 // says nothing, with fallback. The lock is held.
 func (g *Group) awaitRollCall(fallback error) {
-	if g.patience != nil || g.life.Err() != nil {
+	if g.rollCall != nil || g.life.Err() != nil {
 		return
 	}
-	g.patience = time.AfterFunc(rollCallTimeout, func() {
+	g.rollCall = time.AfterFunc(g.patience, func() {
 		g.node.mu.Lock()
 		defer g.node.mu.Unlock()
 		if g.view.Failure.Kind != 0 {

@@ -225,6 +225,9 @@ func TestARankThatClosesEarlyIsNamed(t *testing.T) {
 func TestAContextsEndNamesTheMissingRankAndFreesTheOthers(t *testing.T) {
 	ranks := newJob(t, 8)
 	succeed(t, ranks, barrier)
+	for _, r := range ranks {
+		r.SetRollCallTimeout(time.Hour) // all answer
+	}
 	errs := together(t, ranks[:7], func(ctx context.Context, i int, r rank) error {
 		if i == 0 { // which is no partner of rank 7
 			var cancel context.CancelFunc

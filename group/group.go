@@ -33,7 +33,8 @@ type Group struct {
 
 	// The node's lock guards these.
 	view     *membership.View
-	patience *time.Timer // runs from when a rank gives up
+	rollCall *time.Timer   // runs from when a rank gives up
+	patience time.Duration // with it: rollCallTimeout, but for tests
 	closed   bool
 	watch    contextWatch // also read by the running collective, which alone writes it
 
@@ -51,7 +52,7 @@ type Group struct {
 
 // open makes a group of those ranks of the job, which include this one. The lock is held.
 func (n *node) open(id uint64, members []int) *Group {
-	g := &Group{node: n, id: id, members: members, view: membership.NewView(id, members), routes: make([]route, len(members))}
+	g := &Group{node: n, id: id, members: members, view: membership.NewView(id, members), routes: make([]route, len(members)), patience: rollCallTimeout}
 	g.rank, _ = g.view.Place(n.rank)
 	g.plan = schedule.Plan{Limits: schedule.Default, Rank: g.rank, Size: len(members)}
 	g.life, g.end = context.WithCancelCause(context.Background())
@@ -126,8 +127,8 @@ func (g *Group) Close() error {
 // finish ends the group's life, and returns its endpoints for the caller to end. The lock is held.
 func (g *Group) finish(cause error) []*tagwire.Endpoint {
 	g.end(cause)
-	if g.patience != nil {
-		g.patience.Stop()
+	if g.rollCall != nil {
+		g.rollCall.Stop()
 	}
 	return append(g.links.end(), g.programLinks.end()...)
 }

@@ -39,6 +39,7 @@ func TestAContextsEndNamesAStoppedRankAndFreesTheOthers(t *testing.T) {
 	withLastRankStopped(t, 5, func(t *testing.T, ranks []rank) {
 		errs := together(t, ranks, func(ctx context.Context, i int, r rank) error {
 			if i == 1 {
+				r.SetRollCallTimeout(time.Second)
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, 20*time.Millisecond)
 				defer cancel()

@@ -3,6 +3,7 @@ package tags
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -178,9 +179,20 @@ func TestARendezvousLeavesLittleGarbage(t *testing.T) {
 			l := newLink(t, testutil.Setup{Transport: "tcp"}, tagwire.WithLanes(1))
 			echo(t, l.from)
 			var failure error
-			allocs := testing.AllocsPerRun(200, func() { failure = errors.Join(failure, c.send(l), c.recv(l)) })
+			allocs := medianAllocs(func() { failure = errors.Join(failure, c.send(l), c.recv(l)) })
 			require.NoError(t, failure)
 			require.LessOrEqual(t, allocs, c.allocs, "for a round trip")
 		})
 	}
+}
+
+// medianAllocs is for a run that takes long enough for timers to allocate, which they do as
+// time passes. A mean would grow with the machine's load.
+func medianAllocs(run func()) float64 {
+	counts := make([]float64, 101)
+	for i := range counts {
+		counts[i] = testing.AllocsPerRun(2, run)
+	}
+	slices.Sort(counts)
+	return counts[len(counts)/2]
 }
