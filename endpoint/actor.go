@@ -58,7 +58,7 @@ func (a *endpointActor) Receive(ctx actor.Context) {
 		if m.Log(); m.Abort {
 			e.abort(e.newAbort(m.Cause, true))
 		}
-	case rpc.HandlersSet:
+	case rpc.MayAnswer:
 		e.handlers.AnswerQuery()
 	case rpc.Stalled:
 		e.noteBudgetStall("handlers")

@@ -37,8 +37,8 @@ type Peer struct {
 
 // The messages from a server to an endpoint.
 type (
-	// HandlersSet asks for a call of [Peer.AnswerQuery].
-	HandlersSet struct{}
+	// MayAnswer asks for a call of [Peer.AnswerQuery].
+	MayAnswer struct{}
 	// Stalled says that the peer's requests wait for the budget.
 	Stalled struct{}
 	// CallEnded says that a call which a close may be waiting for is over.
@@ -69,7 +69,7 @@ func (p *Peer) SetHandlers(handlers Handlers) error {
 	}
 	p.handlers = handlers
 	p.server.group.Attend()
-	p.requests.Tell(HandlersSet{})
+	p.requests.Tell(MayAnswer{})
 	return nil
 }
 
@@ -78,6 +78,7 @@ func (p *Peer) Accept() {
 	p.server.matcher.Lock()
 	defer p.server.matcher.Unlock()
 	p.accepted = true
+	p.requests.Tell(MayAnswer{})
 	p.spareIfDeparted()
 	p.Arrived()
 }
@@ -177,14 +178,14 @@ func (p *Peer) OnFrame(h hwio.Header) error {
 	return err
 }
 
-// AnswerQuery tells the peer whether the handler that it asked about exists, unless
-// there are no handlers yet. It belongs to the turn.
+// AnswerQuery tells the peer whether the handler that it asked about exists. It says no only
+// once the program has set the handlers and accepted the peer. It belongs to the turn.
 func (p *Peer) AnswerQuery() {
 	p.server.matcher.Lock()
-	handlers := p.handlers
-	exists := p.queryID <= math.MaxUint32 && handlers[uint32(p.queryID)] != nil
+	exists := p.queryID <= math.MaxUint32 && p.handlers[uint32(p.queryID)] != nil
+	ready := p.handlers != nil && p.accepted
 	p.server.matcher.Unlock()
-	if p.queried && handlers != nil {
+	if p.queried && (exists || ready) {
 		p.queried = false
 		signal(p.Host, wire.KindKnown, exists, p.queryID)
 	}

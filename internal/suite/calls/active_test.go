@@ -7,6 +7,7 @@ import (
 	"io"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -151,6 +152,28 @@ func TestWhatWasSentRunsAfterAcceptEvenIfThePeerHasClosed(t *testing.T) {
 			require.Equal(t, "early", string(wait.Receive(t, testutil.Patience, seen).data))
 		}
 		require.Zero(t, back.Stats().UnexpectedBytes)
+	})
+}
+
+func TestNoHandlerIsMissedBeforeAccept(t *testing.T) {
+	testutil.Each(t, func(t *testing.T, s testutil.Setup) {
+		ctx, server := testutil.Context(t), s.Worker(t)
+		ln, err := server.Listen("127.0.0.1:0")
+		require.NoError(t, err)
+		ep, err := s.Worker(t).Dial(ctx, ln.Addr().String())
+		require.NoError(t, err)
+		handled, unhandled := ep.CallAsync(ctx, testID, nil, nil), ep.CallAsync(ctx, testID+1, nil, nil)
+		select {
+		case <-handled.Done():
+			require.FailNow(t, "the call was answered before Accept")
+		case <-time.After(20 * time.Millisecond):
+		}
+
+		require.NoError(t, server.Handle(testID, func(context.Context, *tagwire.Request) error { return nil }))
+		_, err = ln.Accept(ctx)
+		require.NoError(t, err)
+		require.NoError(t, tagwire.WaitAll(handled))
+		require.ErrorIs(t, tagwire.WaitAll(unhandled), tagwire.ErrNoHandler)
 	})
 }
 
