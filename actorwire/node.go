@@ -54,7 +54,7 @@ type Node struct {
 	lost      map[string]time.Time // when each address's last link ended
 	pruned    time.Time            // when lost was last rid of old entries
 	inbounds  map[*inbound]struct{}
-	activator actor.Process // nil until the first spawn
+	activator actor.Process // the latest
 
 	shutdown sync.Once
 	result   error // of Shutdown
@@ -100,6 +100,7 @@ func Start(system *actor.ActorSystem, w *tagwire.Worker, addr string, opts ...Op
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	system.ProcessRegistry.Address = n.address
 	system.ProcessRegistry.RegisterAddressResolver(func(*actor.PID) (actor.Process, bool) { return (*process)(n), true })
+	_ = n.startActivator() // for its watchers; a spawn tries again, and reports the error
 	go func() {
 		defer close(n.accepting)
 		_ = n.listener.Serve(n.ctx, n.serve) // it fails only when Shutdown ends its context
@@ -178,10 +179,10 @@ func (n *Node) linkTo(address string) (*link, error) {
 	if l, ok := n.links.Load(address); ok {
 		return l.(*link), nil
 	}
-	l := newLink(n, address)
+	l := newLink(n, address, n.lost[address])
 	n.links.Store(address, l)
 	n.newest.Store(l)
-	go l.run(n.lost[address])
+	go l.run()
 	return l, nil
 }
 

@@ -38,8 +38,8 @@ func WithListenOptions(opts ...tagwire.ListenOption) Option {
 	return Option{func(s *settings) { s.listen = append(s.listen, opts...) }}
 }
 
-// WithListenerWait sets how long the first messages to an address wait for a node to
-// start there. The default is 2 s. Messages to a node that was lost, or failed to start,
+// WithListenerWait sets how long a spawn, or the first messages to an address, wait for a node
+// to start there. The default is 2 s. Messages to a node that was lost, or failed to start,
 // in the last minute get one dial and no wait.
 func WithListenerWait(d time.Duration) Option {
 	return Option{func(s *settings) { s.listenerWait = d }}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -51,18 +52,27 @@ func (n *Node) SpawnNamed(ctx context.Context, address, name, kind string) (*act
 	return actor.NewPID(address, id), nil
 }
 
+// call waits for a listener even at an address that was lost. Its caller has a context, and is
+// often replacing what that node ran.
 func (n *Node) call(ctx context.Context, address string, id uint32, data []byte) ([]byte, error) {
-	l, err := n.linkTo(address)
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case <-l.ready:
-		return l.endpoint.Call(ctx, id, nil, data)
-	case <-l.ended:
-		return nil, l.cause
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	for start := time.Now(); ; {
+		n.mu.Lock()
+		delete(n.lost, address)
+		n.mu.Unlock()
+		l, err := n.linkTo(address)
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case <-l.ready:
+			return l.endpoint.Call(ctx, id, nil, data)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-l.ended:
+		}
+		if waited := l.lost.IsZero(); waited || time.Since(start) >= n.listenerWait { // a message's link does not
+			return nil, l.cause
+		}
 	}
 }
 

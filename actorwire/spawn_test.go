@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/stretchr/testify/assert"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/tagwire/tagwire/actorwire"
 	"github.com/tagwire/tagwire/internal/testutil"
+	"github.com/tagwire/tagwire/internal/testutil/sockets"
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 func TestASpawnedActorHasAParent(t *testing.T) {
@@ -52,7 +55,36 @@ func TestSpawnsRunOneProducerAtATime(t *testing.T) {
 
 func TestASpawnSaysThatTheActivatorsNameIsTaken(t *testing.T) {
 	a, b := start(t, anyTransport), start(t, anyTransport, actorwire.WithKind("echo", actor.PropsFromFunc(echo)))
+	require.NoError(t, b.StopFuture(b.ActorSystem().NewLocalPID("activator")).Wait())
 	b.spawn("activator", echo)
 	_, err := a.Node.Spawn(testutil.Context(t), b.Address(), "echo")
 	require.ErrorContains(t, err, "has the name activator")
+}
+
+func TestTheActivatorLastsAsLongAsItsNode(t *testing.T) {
+	a, b := start(t, anyTransport), start(t, anyTransport)
+	ended := a.watch(actor.NewPID(b.Address(), "activator"))
+	a.ping(b.spawn("echo", echo)) // behind the watch
+	require.NoError(t, b.Shutdown(testutil.Context(t)))
+	require.Equal(t, actor.TerminatedReason_AddressTerminated, wait.Receive(t, patience, ended).Why)
+}
+
+func TestASpawnWaitsForANodeThatIsRestarting(t *testing.T) {
+	ctx, addr := testutil.Context(t), sockets.Address(t)
+	a, old := start(t, anyTransport, actorwire.WithListenerWait(time.Hour)), startOn(t, anyTransport.Worker(t), addr)
+	pid := old.spawn("echo", echo)
+	ended := a.watch(pid)
+	a.ping(pid)
+	require.NoError(t, old.Shutdown(ctx))
+	wait.Receive(t, patience, ended)
+
+	a.Send(pid, []byte("starts a dial that does not wait"))
+	spawned := make(chan error, 1)
+	go func() {
+		_, err := a.Node.Spawn(ctx, old.Address(), "echo")
+		spawned <- err
+	}()
+	require.Never(t, func() bool { return len(spawned) > 0 }, 100*time.Millisecond, time.Millisecond)
+	startOn(t, anyTransport.Worker(t), addr, actorwire.WithKind("echo", actor.PropsFromFunc(echo)))
+	require.NoError(t, wait.Receive(t, patience, spawned))
 }
