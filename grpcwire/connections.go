@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/peer"
 
@@ -34,6 +35,8 @@ type connections struct {
 	newDialer func() *tagwire.Client
 	ctx       context.Context // ends with close
 	cancel    context.CancelFunc
+	overdue   context.Context // ends closeGrace later
+	expire    context.CancelFunc
 
 	closing sync.WaitGroup
 
@@ -53,6 +56,7 @@ func newConnections(w *tagwire.Worker, addr string, opts []tagwire.DialOption) *
 	newDialer := func() *tagwire.Client { return w.Client(addr, opts...) }
 	cs := &connections{worker: w, newDialer: newDialer, dialer: newDialer(), open: make(map[*connection]struct{})}
 	cs.ctx, cs.cancel = context.WithCancel(context.Background())
+	cs.overdue, cs.expire = context.WithCancel(context.Background())
 	return cs
 }
 
@@ -150,12 +154,16 @@ func (cs *connections) closeIfDone(c *connection) {
 	}
 	if _, ok := cs.open[c]; ok {
 		delete(cs.open, c)
-		cs.closing.Go(func() { _ = c.owner.Close() }) // its RPCs have all had their outcomes
+		cs.closing.Go(func() { // its RPCs have all had their outcomes, so no error matters
+			defer context.AfterFunc(cs.overdue, func() { _ = c.ep.Shutdown(cs.overdue) })()
+			_ = c.owner.Close()
+		})
 	}
 }
 
 // close is called once.
 func (cs *connections) close() {
+	defer time.AfterFunc(closeGrace, cs.expire).Stop()
 	cs.mu.Lock()
 	cs.cancel()
 	cs.setCurrent(nil)

@@ -20,6 +20,7 @@ import (
 	"github.com/tagwire/tagwire/internal/testutil/child"
 	"github.com/tagwire/tagwire/internal/testutil/logbuf"
 	"github.com/tagwire/tagwire/internal/testutil/sockets"
+	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 func serveAt(t testing.TB, w *tagwire.Worker, s service, addr string) *Server {
@@ -224,6 +225,21 @@ func TestASilentServerIsUnavailableUntilItReturns(t *testing.T) {
 
 	server.Continue()
 	requireCode(t, codes.Unimplemented, cc.Invoke(ctx, "/no/method", nil, nil, grpc.WaitForReady(true)))
+}
+
+func TestCloseDoesNotWaitForASilentServer(t *testing.T) {
+	if !child.CanStop {
+		t.Skip("this system cannot stop a process")
+	}
+	addr := sockets.Address(t)
+	cc := dial(t, defaults().Worker(t, tagwire.WithPeerTimeout(time.Hour), tagwire.WithCloseTimeout(time.Hour)), addr)
+	server := doomedServer.Start(t, addr)
+	defer server.Kill()
+	requireCode(t, codes.Unimplemented, cc.Invoke(testutil.Context(t), "/no/method", nil, nil, grpc.WaitForReady(true)))
+	server.Stop()
+	closed := make(chan error, 1)
+	go func() { closed <- cc.Close() }()
+	require.NoError(t, wait.Receive(t, testutil.Patience, closed))
 }
 
 func TestCloseEndsAWaitForTheServer(t *testing.T) {

@@ -51,6 +51,8 @@ const (
 	// helloTimeout is how long a listener may take to show that a Server is behind it.
 	// It is gRPC's time-out for connecting.
 	helloTimeout = 20 * time.Second
+	// closeGrace is how long a client's Close waits for a server to answer its goodbye.
+	closeGrace = 100 * time.Millisecond
 
 	// maxQueued is the bytes that a stream may have waiting for its peer's window before
 	// SendMsg waits too. The message that crosses it may be of any size.
