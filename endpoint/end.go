@@ -116,12 +116,12 @@ func (e *Endpoint) finish() {
 	e.futures = actors.Slab[Info]{}
 	e.session.Forget()
 	e.log.Info("disconnected", "reason", e.closeState.ended)
-	close(e.done)
-	e.group.Fed()
 	ended := Ended{Endpoint: e, Stats: e.finalStats()}
 	if !e.isDialling() {
 		ended.Result = e.closeState.result
 	}
-	e.shared.ref.Tell(ended)
+	e.shared.ref.Tell(ended) // first, or a Close of the worker that follows Done could count this end as its own
+	close(e.done)
+	e.group.Fed()
 	e.ref.Stop()
 }

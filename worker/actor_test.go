@@ -2,6 +2,7 @@ package worker
 
 import (
 	"slices"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -43,4 +44,18 @@ func TestAnAbortedWorkerAdoptsNoSession(t *testing.T) {
 	_, err := w.Dial(testContext(t), listen(t, newWorker(t)).Addr().String())
 	require.ErrorIs(t, err, hwio.ErrClosed)
 	assert.Zero(t, w.Stats().Connections)
+}
+
+func TestCloseLeavesOutAnEndpointThatHadEnded(t *testing.T) {
+	ln := listen(t, newWorker(t))
+	for range 100 {
+		w := newWorker(t)
+		e, err := w.Dial(testContext(t), ln.Addr().String())
+		require.NoError(t, err)
+		go accept(t, ln).Abort(nil)
+		for e.Err() == nil { // sooner than Done would wake it
+			runtime.Gosched()
+		}
+		require.NoError(t, w.Close())
+	}
 }
