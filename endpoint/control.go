@@ -49,7 +49,7 @@ func (*Shared) AwaitPeer(ctx context.Context, e *Endpoint) error {
 	}
 }
 
-// TakesWork reports that e is not ending, and neither side has begun to close. Operations fail
+// TakesWork reports that e is not ending, closing or drained by its peer. Operations fail
 // for those reasons some time before Err says so.
 func (*Shared) TakesWork(e *Endpoint) bool { return !e.refusing.Load() && !e.aborting.Load() }
 

@@ -16,9 +16,9 @@ import (
 )
 
 // Client keeps an endpoint to one address, and dials again when that has ended or its peer
-// is closing. It dials only when it is asked for an endpoint, so an idle one costs nothing. It
-// repeats no operation, since only the caller knows which are safe to repeat. Every method is
-// safe from any goroutine.
+// is draining or closing. It dials only when it is asked for an endpoint, so an idle one costs
+// nothing. It repeats no operation, since only the caller knows which are safe to repeat. Every
+// method is safe from any goroutine.
 type Client struct {
 	// These never change.
 	worker *Worker
@@ -94,7 +94,7 @@ func (c *Client) TryEndpoint(ctx context.Context) (*endpoint.Endpoint, error) {
 }
 
 // Retire makes the next caller dial again, if e is the endpoint that it would have got.
-// It is for a peer that takes no more work, as ErrRetry says. What is running on e goes
+// It is for a peer whose program says that it takes no more work. What is running on e goes
 // on, until the peer or the client closes.
 func (c *Client) Retire(e *endpoint.Endpoint) {
 	c.mu.Lock()

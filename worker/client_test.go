@@ -126,6 +126,21 @@ func awaitFreed(t *testing.T, e *endpoint.Endpoint) {
 	})
 }
 
+func TestAClientReplacesAnEndpointThatIsDrained(t *testing.T) {
+	ln := listen(t, newWorker(t))
+	c := newWorker(t).Client(ln.Addr().String())
+	drained, server := endpointOf(t, c), accept(t, ln)
+	server.Drain()
+	wait.Until(t, patience, "a send is refused", func() bool {
+		return errors.Is(drained.Send(testContext(t), 1, nil), hwio.ErrRetry)
+	})
+	assert.NotSame(t, drained, endpointOf(t, c))
+
+	require.NoError(t, server.Send(testContext(t), 2, nil))
+	_, err := drained.Recv(testContext(t), proto.Match{}, nil)
+	assert.NoError(t, err, "answers still arrive")
+}
+
 func TestAClientReplacesAnEndpointThatTheProgramIsClosing(t *testing.T) {
 	ln := listen(t, newWorker(t))
 	c := newWorker(t).Client(ln.Addr().String())
