@@ -83,5 +83,6 @@ func Admit(f func(Peer) error) ListenOption { return worker.Admit(f) }
 func Private() DialOrListenOption { return worker.Private() }
 
 // ReportEnds makes a worker's Inbox or Messages add, after each peer's last
-// message, one with no data whose Err says why the peer ended.
+// message, one with no data whose Err says why the peer ended. Of the peers that
+// ended before it started, it reports only those with messages still unread.
 func ReportEnds() InboxOption { return endpoint.ReportEnds() }

@@ -57,7 +57,8 @@ type inboxSink struct {
 type InboxOption struct{ reportEnds bool }
 
 // ReportEnds adds, after each peer's last message, one with no data whose Err
-// says why the peer ended.
+// says why the peer ended. Of the peers that ended before the loop or Inbox
+// started, it reports only those with messages still unread.
 func ReportEnds() InboxOption { return InboxOption{reportEnds: true} }
 
 // subscribe opens sub. The matcher's lock is held.

@@ -28,7 +28,7 @@ func (r *receiver) RecvMessage(ctx context.Context, tags proto.Match) (m Message
 // an Inbox would. A clean end yields no error; any other is yielded last.
 //
 // It takes a message only while the loop waits for one, so the loop's body can
-// receive too, and breaking out loses nothing.
+// receive too, and breaking out loses no message. It does drop notices of ends.
 func (r *receiver) Messages(ctx context.Context, tags proto.Match, opts ...InboxOption) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		it := r.newIterator(tags, opts)
