@@ -3,14 +3,13 @@ package actorwire
 import (
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
 func TestASenderThatWaitedIsNotKeptOutByAQuickerOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLink(new(Node), "peer", time.Time{})
+		l := newLink(new(Node), "peer")
 		l.window.charge(window + 1)
 		admitted := make(chan error, 1)
 		go func() {

@@ -19,7 +19,6 @@ type link struct {
 	// These never change.
 	node    *Node
 	address string
-	lost    time.Time     // when the last link to the address ended, or zero unless that is recent
 	ready   chan struct{} // closed once it has an endpoint
 	ended   chan struct{} // closed once all that it held is dealt with
 
@@ -40,20 +39,17 @@ type link struct {
 	callers sync.WaitGroup         // a goroutine for each of queues
 }
 
-func newLink(n *Node, address string, lost time.Time) *link {
-	if time.Since(lost) >= lossMemory {
-		lost = time.Time{}
-	}
+func newLink(n *Node, address string) *link {
 	return &link{
-		node: n, address: address, lost: lost, ready: make(chan struct{}), ended: make(chan struct{}),
+		node: n, address: address, ready: make(chan struct{}), ended: make(chan struct{}),
 		window: backlog{limit: window}, large: backlog{limit: largeWindow}, queues: map[string]*largeQueue{},
 	}
 }
 
-// run is the link's life.
-func (l *link) run() {
+// run is the link's life. The last one to its address ended at lost, if that is known.
+func (l *link) run(lost time.Time) {
 	defer close(l.ended)
-	ep, advertised, err := l.connect()
+	ep, advertised, err := l.connect(lost)
 	if err != nil {
 		l.end(err)
 		return
@@ -74,10 +70,10 @@ func (l *link) run() {
 	l.end(err)
 }
 
-func (l *link) connect() (ep *tagwire.Endpoint, advertised string, err error) {
+func (l *link) connect(lost time.Time) (ep *tagwire.Endpoint, advertised string, err error) {
 	n := l.node
-	if !l.lost.IsZero() {
-		time.Sleep(redialPause - time.Since(l.lost))
+	if since := time.Since(lost); since < lossMemory {
+		time.Sleep(redialPause - since)
 	} else if n.listenerWait > 0 {
 		ctx, cancel := context.WithTimeout(n.ctx, n.listenerWait)
 		defer cancel()

@@ -62,7 +62,8 @@ type Node struct {
 
 // Start makes system reachable at addr, which is "host:port" or "unix:///path", and sets
 // its Address. Call it before the system's actors run, and only once for a system. The
-// node's traffic is private, so the program can use w for its own as well.
+// node's traffic is private, so the program can use w for its own as well. As in
+// remote, an actor of the node's has the name "activator".
 func Start(system *actor.ActorSystem, w *tagwire.Worker, addr string, opts ...Option) (*Node, error) {
 	s := settings{kinds: map[string]*actor.Props{}, listenerWait: defaultListenerWait}
 	for _, opt := range opts {
@@ -179,10 +180,10 @@ func (n *Node) linkTo(address string) (*link, error) {
 	if l, ok := n.links.Load(address); ok {
 		return l.(*link), nil
 	}
-	l := newLink(n, address, n.lost[address])
+	l := newLink(n, address)
 	n.links.Store(address, l)
 	n.newest.Store(l)
-	go l.run()
+	go l.run(n.lost[address])
 	return l, nil
 }
 

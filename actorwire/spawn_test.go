@@ -78,13 +78,14 @@ func TestASpawnWaitsForANodeThatIsRestarting(t *testing.T) {
 	require.NoError(t, old.Shutdown(ctx))
 	wait.Receive(t, patience, ended)
 
-	a.Send(pid, []byte("starts a dial that does not wait"))
 	spawned := make(chan error, 1)
 	go func() {
 		_, err := a.Node.Spawn(ctx, old.Address(), "echo")
 		spawned <- err
 	}()
 	require.Never(t, func() bool { return len(spawned) > 0 }, 100*time.Millisecond, time.Millisecond)
+	_, err := a.ask(pid, []byte("does not wait with it"))
+	require.ErrorIs(t, err, actor.ErrDeadLetter)
 	startOn(t, anyTransport.Worker(t), addr, actorwire.WithKind("echo", actor.PropsFromFunc(echo)))
 	require.NoError(t, wait.Receive(t, patience, spawned))
 }
