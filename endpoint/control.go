@@ -49,8 +49,8 @@ func (*Shared) AwaitPeer(ctx context.Context, e *Endpoint) error {
 	}
 }
 
-// TakesWork reports that e is not ending, closing or drained by its peer. Operations fail
-// for those reasons some time before Err says so.
+// TakesWork reports that e is not ending or closing, and has refused no send for a drain.
+// Operations fail for those reasons some time before Err says so.
 func (*Shared) TakesWork(e *Endpoint) bool { return !e.refusing.Load() && !e.aborting.Load() }
 
 // NoteListener says that e came to l, before it is accepted.

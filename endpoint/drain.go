@@ -26,7 +26,4 @@ type peerDrains struct{}
 
 func (e *Endpoint) onDrain() { e.ref.Tell(peerDrains{}) }
 
-func (e *Endpoint) onPeerDrains() {
-	e.refusing.Store(true)
-	e.endSends(e.retryError(hwio.ErrPeerClosed))
-}
+func (e *Endpoint) onPeerDrains() { e.endSends(e.retryError(hwio.ErrPeerClosed)) }

@@ -65,7 +65,7 @@ type Endpoint struct {
 
 	pending    atomic.Int32  // sends that have not resolved
 	aborting   atomic.Bool   // an abort is on its way, so no goodbye may leave
-	refusing   atomic.Bool   // it has ended, is closing or is drained; set before that fails anything
+	refusing   atomic.Bool   // it has ended, is closing, or has refused a send; set before that fails anything
 	room       chan struct{} // signalled when pending falls below maxPending
 	watcher    actors.Watcher
 	spareOps   sync.Pool     // of *sendOp

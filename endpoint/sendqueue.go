@@ -1,6 +1,8 @@
 package endpoint
 
 import (
+	"errors"
+
 	"github.com/tagwire/tagwire/endpoint/internal/route"
 	"github.com/tagwire/tagwire/hwio"
 	"github.com/tagwire/tagwire/internal/fifo"
@@ -79,8 +81,10 @@ func (e *Endpoint) start(op *sendOp, when departure) {
 	if op.call != nil {
 		op.tag = e.calls.Start(&op.call.Call)
 	}
-	if op.cause == nil {
-		op.cause = q.refusal
+	if op.cause == nil && q.refusal != nil {
+		if op.cause = q.refusal; errors.Is(op.cause, hwio.ErrRetry) {
+			e.refusing.Store(true) // no sooner, since a drained endpoint still serves a program that only calls
+		}
 	}
 	if op.source.Closed() || op.call != nil && op.call.Target.Closed() {
 		op.cause = e.wrap(memh.ErrRegionClosed)
