@@ -35,8 +35,8 @@ type connections struct {
 	newDialer func() *tagwire.Client
 	ctx       context.Context // ends with close
 	cancel    context.CancelFunc
-	overdue   context.Context // ends closeGrace later
-	expire    context.CancelFunc
+	grace     context.Context // ends closeGrace later
+	endGrace  context.CancelFunc
 
 	closing sync.WaitGroup
 
@@ -56,7 +56,7 @@ func newConnections(w *tagwire.Worker, addr string, opts []tagwire.DialOption) *
 	newDialer := func() *tagwire.Client { return w.Client(addr, opts...) }
 	cs := &connections{worker: w, newDialer: newDialer, dialer: newDialer(), open: make(map[*connection]struct{})}
 	cs.ctx, cs.cancel = context.WithCancel(context.Background())
-	cs.overdue, cs.expire = context.WithCancel(context.Background())
+	cs.grace, cs.endGrace = context.WithCancel(context.Background())
 	return cs
 }
 
@@ -154,16 +154,13 @@ func (cs *connections) closeIfDone(c *connection) {
 	}
 	if _, ok := cs.open[c]; ok {
 		delete(cs.open, c)
-		cs.closing.Go(func() { // its RPCs have all had their outcomes, so no error matters
-			defer context.AfterFunc(cs.overdue, func() { _ = c.ep.Shutdown(cs.overdue) })()
-			_ = c.owner.Close()
-		})
+		cs.closing.Go(func() { _ = c.owner.Shutdown(cs.grace) }) // its RPCs have all had their outcomes
 	}
 }
 
 // close is called once.
 func (cs *connections) close() {
-	defer time.AfterFunc(closeGrace, cs.expire).Stop()
+	defer time.AfterFunc(closeGrace, cs.endGrace).Stop()
 	cs.mu.Lock()
 	cs.cancel()
 	cs.setCurrent(nil)
@@ -175,6 +172,6 @@ func (cs *connections) close() {
 	}
 	clear(cs.open)
 	cs.mu.Unlock()
-	_ = cs.dialer.Close() // it has carried no RPC
+	_ = cs.dialer.Shutdown(cs.grace) // it has carried no RPC
 	cs.closing.Wait()
 }

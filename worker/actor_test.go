@@ -1,8 +1,8 @@
 package worker
 
 import (
-	"slices"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"

@@ -15,18 +15,17 @@ import (
 	"github.com/tagwire/tagwire/internal/connect"
 )
 
-// Client keeps an endpoint to one address, and dials again when that has ended or its peer
-// is draining or closing. It dials only when it is asked for an endpoint, so an idle one costs
-// nothing. It repeats no operation, since only the caller knows which are safe to repeat. Every
-// method is safe from any goroutine.
+// Client keeps an endpoint to one address, and dials again when that has ended, is closing, or
+// has refused a send with ErrRetry. It dials only when it is asked for an endpoint, so an idle one
+// costs nothing. It repeats no operation, since only the caller knows which are safe to repeat.
+// Every method is safe from any goroutine.
 type Client struct {
 	// These never change.
 	worker *Worker
 	addr   string
 	opts   []DialOption
-	ctx    context.Context // ends with Close
+	ctx    context.Context // ends with Shutdown
 	cancel context.CancelFunc
-	close  func() error
 
 	mu      sync.Mutex
 	current *endpoint.Endpoint // the one to hand out, while it takes work
@@ -35,8 +34,10 @@ type Client struct {
 	failure error              // of the last dial, while that is recent
 	pauses  backoff.Sleeper    // belongs to the dial, while there is one
 
-	closers   sync.WaitGroup // one for each retired endpoint that is yet to be closed; added to under mu
-	closeErrs []error        // of those that Close found live; guarded by mu
+	shutdown  sync.Once
+	grace     context.Context // Shutdown's; set before ctx ends
+	closers   sync.WaitGroup  // one for each retired endpoint that is yet to be closed; added to under mu
+	closeErrs []error         // of those that Shutdown found live; guarded by mu
 }
 
 // clientDial is one attempt, which all callers share. Its result is final once done is closed.
@@ -54,7 +55,6 @@ func (w *Worker) Client(addr string, opts ...DialOption) *Client {
 	once := DialOption{dial: func(o *connect.DialOptions) { o.Wait = false }} // the client does the waiting
 	c := &Client{worker: w, addr: addr, opts: append(slices.Clone(opts), once)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.close = sync.OnceValue(c.closeEndpoints)
 	return c
 }
 
@@ -104,9 +104,22 @@ func (c *Client) Retire(e *endpoint.Endpoint) {
 	}
 }
 
-// Close ends any dial, closes the client's endpoints, and returns the errors of those
-// that were live. Callers get ErrClosed from then on. Later calls return the same.
-func (c *Client) Close() error { return c.close() }
+// Close is Shutdown with the worker's close time-out.
+func (c *Client) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), c.worker.cfg.CloseTimeout)
+	defer cancel()
+	return c.Shutdown(ctx)
+}
+
+// Shutdown ends any dial, shuts the client's endpoints down under ctx, and returns the errors of
+// those that were live. Callers get ErrClosed from then on. Later calls wait, and return the same.
+func (c *Client) Shutdown(ctx context.Context) error {
+	c.shutdown.Do(func() {
+		c.grace = ctx
+		c.closeEndpoints()
+	})
+	return errors.Join(c.closeErrs...)
+}
 
 // join returns the live endpoint, or why there will be none. Failing those, it returns
 // the dial to wait for, and the error of the one before.
@@ -187,7 +200,7 @@ func (c *Client) closeRetired(e *endpoint.Endpoint) {
 	case <-c.ctx.Done():
 	}
 	if e.Err() == nil {
-		err := e.Close()
+		err := e.Shutdown(c.grace)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.closeErrs = append(c.closeErrs, err)
@@ -197,7 +210,7 @@ func (c *Client) closeRetired(e *endpoint.Endpoint) {
 	_ = e.Close() // its operations have reported how it ended
 }
 
-func (c *Client) closeEndpoints() error {
+func (c *Client) closeEndpoints() {
 	c.cancel()
 	c.mu.Lock()
 	d := c.attempt
@@ -209,5 +222,4 @@ func (c *Client) closeEndpoints() error {
 	c.retireCurrent() // the last, since no dial can start
 	c.mu.Unlock()
 	c.closers.Wait()
-	return errors.Join(c.closeErrs...)
 }

@@ -126,18 +126,19 @@ func awaitFreed(t *testing.T, e *endpoint.Endpoint) {
 	})
 }
 
-func TestAClientReplacesAnEndpointThatIsDrained(t *testing.T) {
+func TestAClientReplacesADrainedEndpointOnceThatRefusesASend(t *testing.T) {
 	ln := listen(t, newWorker(t))
 	c := newWorker(t).Client(ln.Addr().String())
 	drained, server := endpointOf(t, c), accept(t, ln)
 	server.Drain()
-	wait.Until(t, patience, "a send is refused", func() bool {
-		return errors.Is(drained.Send(testContext(t), 1, nil), hwio.ErrRetry)
-	})
+	_, err := server.Recv(testContext(t), proto.Match{}, nil)
+	require.ErrorIs(t, err, hwio.ErrPeerClosed)
+	require.Same(t, drained, endpointOf(t, c), "it still takes calls")
+	require.ErrorIs(t, drained.Send(testContext(t), 1, nil), hwio.ErrRetry)
 	assert.NotSame(t, drained, endpointOf(t, c))
 
 	require.NoError(t, server.Send(testContext(t), 2, nil))
-	_, err := drained.Recv(testContext(t), proto.Match{}, nil)
+	_, err = drained.Recv(testContext(t), proto.Match{}, nil)
 	assert.NoError(t, err, "answers still arrive")
 }
 
@@ -149,6 +150,19 @@ func TestAClientReplacesAnEndpointThatTheProgramIsClosing(t *testing.T) {
 	wait.Blocked(t, patience, func() error { return closing.Shutdown(t.Context()) })
 	assert.NotSame(t, closing, endpointOf(t, c))
 	server.Abort(nil)
+}
+
+func TestAClientsShutdownEndsWithItsContext(t *testing.T) {
+	ln, w := listen(t, newWorker(t)), newWorker(t)
+	w.cfg.CloseTimeout = time.Hour
+	c := w.Client(ln.Addr().String())
+	unmatched := endpointOf(t, c).SendSyncAsync(t.Context(), 1, nil)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, c.Shutdown(ctx), context.DeadlineExceeded)
+	require.ErrorIs(t, c.Close(), context.DeadlineExceeded)
+	_, err := unmatched.Wait()
+	require.ErrorIs(t, err, hwio.ErrClosed)
 }
 
 func TestClosingAClientOrItsWorkerEndsTheWaitForAServer(t *testing.T) {
