@@ -34,10 +34,11 @@ type Client struct {
 	failure error              // of the last dial, while that is recent
 	pauses  backoff.Sleeper    // belongs to the dial, while there is one
 
-	shutdown  sync.Once
-	grace     context.Context // Shutdown's; set before ctx ends
-	closers   sync.WaitGroup  // one for each retired endpoint that is yet to be closed; added to under mu
-	closeErrs []error         // of those that Shutdown found live; guarded by mu
+	retired []*endpoint.Endpoint // yet to be closed; guarded by mu
+	closers sync.WaitGroup       // one for each of retired; added to under mu
+
+	stop sync.Once
+	live []*endpoint.Endpoint // those that the first Shutdown found; set in stop
 }
 
 // clientDial is one attempt, which all callers share. Its result is final once done is closed.
@@ -50,7 +51,7 @@ type clientDial struct {
 var errClientClosed = fmt.Errorf("tagwire: client %w", hwio.ErrClosed)
 
 // Client returns a client of the worker that listens at addr, which it dials with opts.
-// It ends with its Close, or with w.
+// It ends with its Close or Shutdown, or with w.
 func (w *Worker) Client(addr string, opts ...DialOption) *Client {
 	once := DialOption{dial: func(o *connect.DialOptions) { o.Wait = false }} // the client does the waiting
 	c := &Client{worker: w, addr: addr, opts: append(slices.Clone(opts), once)}
@@ -112,13 +113,18 @@ func (c *Client) Close() error {
 }
 
 // Shutdown ends any dial, shuts the client's endpoints down under ctx, and returns the errors of
-// those that were live. Callers get ErrClosed from then on. Later calls wait, and return the same.
+// those that were live. Callers get ErrClosed from then on. Later calls return the same, and
+// the first context to end cuts them all short.
 func (c *Client) Shutdown(ctx context.Context) error {
-	c.shutdown.Do(func() {
-		c.grace = ctx
-		c.closeEndpoints()
-	})
-	return errors.Join(c.closeErrs...)
+	c.stop.Do(c.stopDialling)
+	errs := make([]error, len(c.live))
+	var shutdowns sync.WaitGroup
+	for i, e := range c.live {
+		shutdowns.Go(func() { errs[i] = e.Shutdown(ctx) })
+	}
+	shutdowns.Wait()
+	c.closers.Wait()
+	return errors.Join(errs...)
 }
 
 // join returns the live endpoint, or why there will be none. Failing those, it returns
@@ -187,30 +193,23 @@ func (c *Client) sleep(d time.Duration) {
 // retireCurrent needs the lock held.
 func (c *Client) retireCurrent() {
 	if e := c.current; e != nil {
-		c.current = nil
+		c.current, c.retired = nil, append(c.retired, e)
 		c.closers.Go(func() { c.closeRetired(e) })
 	}
 }
 
-// closeRetired closes e with the client, or some time after it has ended. That must not be at
+// closeRetired closes e some time after it has ended, or with the client. That must not be at
 // once: the caller that finds it ended is seldom the one whose answer it has.
 func (c *Client) closeRetired(e *endpoint.Endpoint) {
-	select {
-	case <-e.Done():
-	case <-c.ctx.Done():
-	}
-	if e.Err() == nil {
-		err := e.Shutdown(c.grace)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.closeErrs = append(c.closeErrs, err)
-		return
-	}
+	<-e.Done()
 	c.sleep(c.worker.cfg.CloseTimeout)
-	_ = e.Close() // its operations have reported how it ended
+	_ = e.Close() // its operations, or Shutdown, have reported how it ended
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.retired = slices.DeleteFunc(c.retired, func(other *endpoint.Endpoint) bool { return other == e })
 }
 
-func (c *Client) closeEndpoints() {
+func (c *Client) stopDialling() {
 	c.cancel()
 	c.mu.Lock()
 	d := c.attempt
@@ -219,7 +218,7 @@ func (c *Client) closeEndpoints() {
 		<-d.done
 	}
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.retireCurrent() // the last, since no dial can start
-	c.mu.Unlock()
-	c.closers.Wait()
+	c.live = slices.DeleteFunc(slices.Clone(c.retired), func(e *endpoint.Endpoint) bool { return e.Err() != nil })
 }

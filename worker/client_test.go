@@ -165,6 +165,21 @@ func TestAClientsShutdownEndsWithItsContext(t *testing.T) {
 	require.ErrorIs(t, err, hwio.ErrClosed)
 }
 
+func TestALaterShutdownOfAClientKeepsItsDeadline(t *testing.T) {
+	ln, w := listen(t, newWorker(t)), newWorker(t)
+	c := w.Client(ln.Addr().String())
+	endpointOf(t, c).SendSyncAsync(t.Context(), 1, nil)
+	results := make(chan error, 2)
+	go func() { results <- c.Shutdown(t.Context()) }()
+	<-c.ctx.Done()
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	go func() { results <- c.Shutdown(ctx) }()
+	for range 2 {
+		require.ErrorIs(t, wait.Receive(t, patience, results), context.DeadlineExceeded)
+	}
+}
+
 func TestClosingAClientOrItsWorkerEndsTheWaitForAServer(t *testing.T) {
 	for _, closed := range []string{"client", "worker"} {
 		w := newWorker(t)
