@@ -154,8 +154,15 @@ func (cs *connections) closeIfDone(c *connection) {
 	}
 	if _, ok := cs.open[c]; ok {
 		delete(cs.open, c)
-		cs.closing.Go(func() { _ = c.owner.Shutdown(cs.grace) }) // its RPCs have all had their outcomes
+		cs.closing.Go(func() { cs.closeDialer(c.owner) })
 	}
+}
+
+// closeDialer takes the worker's close time-out at most, and ends with the grace of close.
+// It has no error to report, since every RPC has an outcome of its own.
+func (cs *connections) closeDialer(dialer *tagwire.Client) {
+	defer context.AfterFunc(cs.grace, func() { _ = dialer.Shutdown(cs.grace) })()
+	_ = dialer.Close()
 }
 
 // close is called once.
@@ -167,11 +174,11 @@ func (cs *connections) close() {
 	for c := range cs.open { // these have RPCs, which a clean close would wait for
 		cs.closing.Go(func() {
 			c.ep.Abort(errClientClosed)
-			_ = c.owner.Close() // it has been aborted
+			cs.closeDialer(c.owner)
 		})
 	}
 	clear(cs.open)
 	cs.mu.Unlock()
-	_ = cs.dialer.Shutdown(cs.grace) // it has carried no RPC
+	cs.closeDialer(cs.dialer)
 	cs.closing.Wait()
 }

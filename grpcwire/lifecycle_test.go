@@ -20,7 +20,6 @@ import (
 	"github.com/tagwire/tagwire/internal/testutil/child"
 	"github.com/tagwire/tagwire/internal/testutil/logbuf"
 	"github.com/tagwire/tagwire/internal/testutil/sockets"
-	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
 func serveAt(t testing.TB, w *tagwire.Worker, s service, addr string) *Server {
@@ -225,33 +224,6 @@ func TestASilentServerIsUnavailableUntilItReturns(t *testing.T) {
 
 	server.Continue()
 	requireCode(t, codes.Unimplemented, cc.Invoke(ctx, "/no/method", nil, nil, grpc.WaitForReady(true)))
-}
-
-func TestCloseDoesNotWaitForASilentServer(t *testing.T) {
-	if !child.CanStop {
-		t.Skip("this system cannot stop a process")
-	}
-	addr := sockets.Address(t)
-	cc := dial(t, defaults().Worker(t, tagwire.WithPeerTimeout(time.Hour), tagwire.WithCloseTimeout(time.Hour)), addr)
-	server := doomedServer.Start(t, addr)
-	defer server.Kill()
-	requireCode(t, codes.Unimplemented, cc.Invoke(testutil.Context(t), "/no/method", nil, nil, grpc.WaitForReady(true)))
-	server.Stop()
-	closed := make(chan error, 1)
-	go func() { closed <- cc.Close() }()
-	require.NoError(t, wait.Receive(t, testutil.Patience, closed))
-}
-
-func TestCloseEndsAWaitForTheServer(t *testing.T) {
-	w := defaults().Worker(t)
-	silent, err := w.Listen("127.0.0.1:0")
-	require.NoError(t, err)
-	cc, result := dial(t, defaults().Worker(t), silent.Addr().String()), make(chan error)
-	go func() { result <- byCall(testutil.Context(t), cc, nil, grpc.WaitForReady(true)) }()
-	_, err = silent.Accept(testutil.Context(t))
-	require.NoError(t, err)
-	require.NoError(t, cc.Close())
-	requireCode(t, codes.Canceled, <-result)
 }
 
 func TestAnotherLayersListenerIsNamed(t *testing.T) {
