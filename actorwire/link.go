@@ -21,6 +21,9 @@ type link struct {
 	address string
 	ready   chan struct{} // closed once it has an endpoint
 	ended   chan struct{} // closed once all that it held is dealt with
+	// dialling ends with errShutDown as its cause if the link closes with nothing to send.
+	dialling     context.Context
+	stopDialling context.CancelCauseFunc
 
 	// These are set once, under mu.
 	endpoint    *tagwire.Endpoint
@@ -40,17 +43,23 @@ type link struct {
 }
 
 func newLink(n *Node, address string) *link {
-	return &link{
+	l := &link{
 		node: n, address: address, ready: make(chan struct{}), ended: make(chan struct{}),
 		window: backlog{limit: window}, large: backlog{limit: largeWindow}, queues: map[string]*largeQueue{},
 	}
+	l.dialling, l.stopDialling = context.WithCancelCause(n.ctx)
+	return l
 }
 
 // run is the link's life. The last one to its address ended at lost, if that is known.
 func (l *link) run(lost time.Time) {
 	defer close(l.ended)
+	defer l.stopDialling(nil)
 	ep, advertised, err := l.connect(lost)
 	if err != nil {
+		if errors.Is(context.Cause(l.dialling), errShutDown) {
+			err = errShutDown
+		}
 		l.end(err)
 		return
 	}
@@ -75,7 +84,7 @@ func (l *link) connect(lost time.Time) (ep *tagwire.Endpoint, advertised string,
 	if since := time.Since(lost); since < lossMemory {
 		time.Sleep(redialPause - since)
 	} else if n.listenerWait > 0 {
-		ctx, cancel := context.WithTimeout(n.ctx, n.listenerWait)
+		ctx, cancel := context.WithTimeout(l.dialling, n.listenerWait)
 		defer cancel()
 		ep, err = n.worker.Dial(ctx, l.address, tagwire.Private(), tagwire.WaitForListener())
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
@@ -83,11 +92,11 @@ func (l *link) connect(lost time.Time) (ep *tagwire.Endpoint, advertised string,
 		}
 	}
 	if ep == nil { // after a wait too, which may have cut a slow handshake short
-		if ep, err = n.worker.Dial(n.ctx, l.address, tagwire.Private()); err != nil {
+		if ep, err = n.worker.Dial(l.dialling, l.address, tagwire.Private()); err != nil {
 			return nil, "", err
 		}
 	}
-	ctx, cancel := context.WithTimeout(n.ctx, helloTimeout)
+	ctx, cancel := context.WithTimeout(l.dialling, helloTimeout)
 	defer cancel()
 	reply, err := ep.Call(ctx, callHello, nil, hello{n.system.ID, n.address, l.address}.encode())
 	if err != nil {
@@ -150,9 +159,13 @@ func (l *link) beginClose() {
 	l.finishIfDone()
 }
 
-// finishIfDone has the peer close, if the link is closing and empty. It needs mu.
+// finishIfDone starts the link's end, if it is closing and empty. It needs mu.
 func (l *link) finishIfDone() {
-	if l.closing && l.endpoint != nil && l.window.cost == 0 && len(l.queues) == 0 {
+	switch {
+	case !l.closing || l.window.cost > 0 || len(l.queues) > 0:
+	case l.endpoint == nil:
+		l.stopDialling(errShutDown)
+	default:
 		go l.endpoint.CloseSend() // which may run the worker's actors, so not under mu
 	}
 }

@@ -33,8 +33,8 @@ type Node struct {
 	incarnation  uint32 // random, and not 0: see replyTo
 	codec        codec
 	listenerWait time.Duration
-	ctx          context.Context // ends when Shutdown stops waiting
-	cancel       context.CancelFunc
+	ctx          context.Context // ends when Shutdown stops waiting, with the reason as its cause
+	cancel       context.CancelCauseFunc
 	accepting    chan struct{} // closed once the listener takes no more peers
 
 	// arrivals counts the batches that have come in.
@@ -98,7 +98,7 @@ func Start(system *actor.ActorSystem, w *tagwire.Worker, addr string, opts ...Op
 	if n.address == "" {
 		n.address = n.listener.Addr().String()
 	}
-	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.ctx, n.cancel = context.WithCancelCause(context.Background())
 	system.ProcessRegistry.Address = n.address
 	system.ProcessRegistry.RegisterAddressResolver(func(*actor.PID) (actor.Process, bool) { return (*process)(n), true })
 	_ = n.startActivator() // for its watchers; a spawn tries again, and reports the error
@@ -116,15 +116,16 @@ func (n *Node) Address() string { return n.address }
 // they had sent here, and disconnects. Watchers on both sides get Terminated, and later
 // messages are dead letters. If ctx ends first, so are those that were still waiting.
 //
-// It leaves the actors and the worker running. Later calls return the same.
+// It leaves the actors and the worker running. Later calls return the same, and the first
+// context to end cuts them all short.
 func (n *Node) Shutdown(ctx context.Context) error {
-	n.shutdown.Do(func() { n.result = n.stop(ctx) })
+	defer context.AfterFunc(ctx, func() { n.cancel(ctx.Err()) })()
+	n.shutdown.Do(func() { n.result = n.stop() })
 	return n.result
 }
 
-func (n *Node) stop(ctx context.Context) error {
-	defer n.cancel()
-	defer context.AfterFunc(ctx, n.cancel)()
+func (n *Node) stop() error {
+	defer n.cancel(nil)
 	n.mu.Lock()
 	n.closing = true
 	n.mu.Unlock()
@@ -153,15 +154,16 @@ func (n *Node) stop(ctx context.Context) error {
 	for _, in := range inbounds {
 		select {
 		case <-in.ended:
-		case <-ctx.Done():
+		case <-n.ctx.Done():
 			in.endpoint.Abort(errShutDown)
-			errs = append(errs, fmt.Errorf("actorwire: draining %v: %w", in.endpoint, ctx.Err()))
+			errs = append(errs, fmt.Errorf("actorwire: draining %v: %w", in.endpoint, context.Cause(n.ctx)))
 		}
 	}
-	if err := errors.Join(errs...); err != nil && !errors.Is(err, ctx.Err()) {
-		return errors.Join(err, ctx.Err())
+	err, cause := errors.Join(errs...), context.Cause(n.ctx)
+	if err != nil && !errors.Is(err, cause) {
+		return errors.Join(err, cause)
 	}
-	return errors.Join(errs...)
+	return err
 }
 
 // linkTo returns the link to an address, which may still be dialling.

@@ -1,7 +1,6 @@
 package actorwire
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,44 +49,6 @@ func (n *Node) SpawnNamed(ctx context.Context, address, name, kind string) (*act
 		return actor.NewPID(address, id), actor.ErrNameExists
 	}
 	return actor.NewPID(address, id), nil
-}
-
-// call waits for a listener even at an address that was lost, since its caller is often
-// replacing what that node ran. The wait is its own, and holds up no message.
-func (n *Node) call(ctx context.Context, address string, id uint32, data []byte) ([]byte, error) {
-	patience, cancel := context.WithTimeout(ctx, n.listenerWait)
-	defer cancel()
-	ep, err := n.endpointTo(ctx, address)
-	if err != nil && !errors.Is(err, errShutDown) && n.awaitListener(patience, address) {
-		ep, err = n.endpointTo(ctx, address)
-	}
-	if err != nil {
-		return nil, cmp.Or(ctx.Err(), err)
-	}
-	return ep.Call(ctx, id, nil, data)
-}
-
-func (n *Node) endpointTo(ctx context.Context, address string) (*tagwire.Endpoint, error) {
-	l, err := n.linkTo(address)
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case <-l.ready:
-		return l.endpoint, nil
-	case <-l.ended:
-		return nil, l.cause
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-func (n *Node) awaitListener(ctx context.Context, address string) (found bool) {
-	ep, err := n.worker.Dial(ctx, address, tagwire.Private(), tagwire.WaitForListener())
-	if err == nil {
-		_ = ep.Shutdown(ctx) // it has carried nothing
-	}
-	return err == nil
 }
 
 // spawnFor is the handler of callSpawn.

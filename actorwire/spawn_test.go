@@ -4,7 +4,6 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/stretchr/testify/assert"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/tagwire/tagwire/actorwire"
 	"github.com/tagwire/tagwire/internal/testutil"
-	"github.com/tagwire/tagwire/internal/testutil/sockets"
 	"github.com/tagwire/tagwire/internal/testutil/wait"
 )
 
@@ -69,23 +67,3 @@ func TestTheActivatorLastsAsLongAsItsNode(t *testing.T) {
 	require.Equal(t, actor.TerminatedReason_AddressTerminated, wait.Receive(t, patience, ended).Why)
 }
 
-func TestASpawnWaitsForANodeThatIsRestarting(t *testing.T) {
-	ctx, addr := testutil.Context(t), sockets.Address(t)
-	a, old := start(t, anyTransport, actorwire.WithListenerWait(time.Hour)), startOn(t, anyTransport.Worker(t), addr)
-	pid := old.spawn("echo", echo)
-	ended := a.watch(pid)
-	a.ping(pid)
-	require.NoError(t, old.Shutdown(ctx))
-	wait.Receive(t, patience, ended)
-
-	spawned := make(chan error, 1)
-	go func() {
-		_, err := a.Node.Spawn(ctx, old.Address(), "echo")
-		spawned <- err
-	}()
-	require.Never(t, func() bool { return len(spawned) > 0 }, 100*time.Millisecond, time.Millisecond)
-	_, err := a.ask(pid, []byte("does not wait with it"))
-	require.ErrorIs(t, err, actor.ErrDeadLetter)
-	startOn(t, anyTransport.Worker(t), addr, actorwire.WithKind("echo", actor.PropsFromFunc(echo)))
-	require.NoError(t, wait.Receive(t, patience, spawned))
-}
