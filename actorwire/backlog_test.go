@@ -9,7 +9,7 @@ import (
 
 func TestASenderThatWaitedIsNotKeptOutByAQuickerOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLink(new(Node), "peer")
+		l := newLink(&Node{ctx: t.Context()}, "peer")
 		l.window.charge(window + 1)
 		admitted := make(chan error, 1)
 		go func() {

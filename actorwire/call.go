@@ -1,7 +1,6 @@
 package actorwire
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -25,22 +24,27 @@ func (n *Node) call(ctx context.Context, address string, id uint32, data []byte)
 				return reply, err
 			}
 		}
-		if patience.Err() != nil || isFinal(err) {
-			return nil, cmp.Or(ctx.Err(), err)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case n.isClosing():
+			return nil, errShutDown
+		case patience.Err() != nil || isAnswer(err):
+			return nil, err
 		}
 		pauses.Sleep(patience)
-		// A wait that runs out may have cut a slow handshake short, so one more try follows it.
-		if err := n.awaitListener(patience, address); err != nil && patience.Err() == nil {
+		if err := n.awaitListener(patience, address); patience.Err() != nil {
+			n.noteLoss(address) // one dial follows, since that may have cut a slow handshake short
+		} else if err != nil {
 			return nil, err
 		}
 	}
 }
 
-// isFinal reports whether a link failed since this node is closing, or a listener said that it
-// is no node of this version.
-func isFinal(err error) bool {
-	_, answered := errors.AsType[*tagwire.CallError](err)
-	return answered || errors.Is(err, tagwire.ErrNoHandler) || errors.Is(err, errShutDown)
+// isAnswer reports whether a link failed since its listener said that it is no node of this version.
+func isAnswer(err error) bool {
+	_, refused := errors.AsType[*tagwire.CallError](err)
+	return refused || errors.Is(err, tagwire.ErrNoHandler)
 }
 
 func (n *Node) endpointTo(ctx context.Context, address string) (*tagwire.Endpoint, error) {

@@ -3,6 +3,7 @@ package actorwire_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -108,20 +109,41 @@ func TestASpawnDoesNotWaitAtAListenerThatIsNoNode(t *testing.T) {
 }
 
 func TestTheEndOfASpawnsWaitCutsNoHandshakeShort(t *testing.T) {
-	const listenerWait = 50 * time.Millisecond
-	first := make(chan error, 1)
-	first <- errors.New("not yet")
-	slow := tagwire.Admit(func(tagwire.Peer) error {
-		select {
-		case err := <-first:
-			return err
-		case <-time.After(2 * listenerWait):
+	for listenerWait := 50 * time.Millisecond; ; listenerWait *= 2 {
+		var dials atomic.Int32
+		handshake := 2 * listenerWait
+		slow := tagwire.Admit(func(tagwire.Peer) error {
+			if dials.Add(1) == 1 {
+				return errors.New("not yet")
+			}
+			time.Sleep(handshake)
 			return nil
+		})
+		a := start(t, anyTransport, actorwire.WithListenerWait(listenerWait))
+		b := start(t, anyTransport, echoKind, actorwire.WithListenOptions(slow))
+		err := wait.Receive(t, patience, a.spawnAt(b.Address()))
+		if dials.Load() > 1 { // or else the first dial took the whole wait
+			require.NoError(t, err)
+			return
 		}
+		require.Less(t, listenerWait, 2*time.Second, "the spawn never dials again: %v", err)
+	}
+}
+
+func TestTheEndOfALongWaitStartsNoOther(t *testing.T) {
+	a := start(t, anyTransport, waitsLong)
+	pid := a.lose()
+	ctx, expire := wait.Deadline(t.Context())
+	spawned := wait.Blocked(t, patience, func() error {
+		_, err := a.Node.Spawn(ctx, pid.Address, "echo")
+		return err
 	})
-	a := start(t, anyTransport, actorwire.WithListenerWait(listenerWait))
-	b := start(t, anyTransport, echoKind, actorwire.WithListenOptions(slow))
-	require.NoError(t, wait.Receive(t, patience, a.spawnAt(b.Address())))
+	wait.ParkedIn(t, patience, "awaitListener")
+	a.ForgetLosses()
+	expire()
+	require.ErrorIs(t, wait.Receive(t, patience, spawned), context.DeadlineExceeded)
+	_, err := a.ask(pid, []byte("gets one dial"))
+	require.ErrorIs(t, err, actor.ErrDeadLetter)
 }
 
 func TestShutdownEndsASpawnsWait(t *testing.T) {
@@ -136,6 +158,17 @@ func TestShutdownEndsASpawnsWait(t *testing.T) {
 		spawned := a.spawnAt(sockets.Address(t))
 		wait.ParkedIn(t, patience, "endpointTo")
 		require.NoError(t, a.Shutdown(context.Background()))
+		require.ErrorIs(t, wait.Receive(t, patience, spawned), tagwire.ErrClosed)
+	})
+	t.Run("beside a message", func(t *testing.T) {
+		a, addr := start(t, anyTransport, waitsLong), sockets.Address(t)
+		a.Send(actor.NewPID(addr, "absent"), []byte{})
+		wait.ParkedIn(t, patience, "(*Sleeper).Sleep") // a dial has failed
+		spawned := a.spawnAt(addr)
+		wait.ParkedIn(t, patience, "endpointTo")
+		ctx, expire := wait.Deadline(t.Context())
+		expire()
+		require.ErrorContains(t, a.Shutdown(ctx), "while waiting for the listener")
 		require.ErrorIs(t, wait.Receive(t, patience, spawned), tagwire.ErrClosed)
 	})
 }

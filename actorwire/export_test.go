@@ -18,3 +18,10 @@ func (n *Node) Watches() int {
 	defer n.watches.mu.Unlock()
 	return len(n.watches.incoming) + len(n.watches.outgoing)
 }
+
+// ForgetLosses does what the passing of lossMemory would.
+func (n *Node) ForgetLosses() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	clear(n.lost)
+}

@@ -21,9 +21,9 @@ type link struct {
 	address string
 	ready   chan struct{} // closed once it has an endpoint
 	ended   chan struct{} // closed once all that it held is dealt with
-	// dialling ends with errShutDown as its cause if the link closes with nothing to send.
+	// dialling ends early if the link closes with nothing to send.
 	dialling     context.Context
-	stopDialling context.CancelCauseFunc
+	stopDialling context.CancelFunc
 
 	// These are set once, under mu.
 	endpoint    *tagwire.Endpoint
@@ -47,19 +47,16 @@ func newLink(n *Node, address string) *link {
 		node: n, address: address, ready: make(chan struct{}), ended: make(chan struct{}),
 		window: backlog{limit: window}, large: backlog{limit: largeWindow}, queues: map[string]*largeQueue{},
 	}
-	l.dialling, l.stopDialling = context.WithCancelCause(n.ctx)
+	l.dialling, l.stopDialling = context.WithCancel(n.ctx)
 	return l
 }
 
-// run is the link's life. The last one to its address ended at lost, if that is known.
+// run is the link's life. Its address last had no node at lost, if that is known.
 func (l *link) run(lost time.Time) {
 	defer close(l.ended)
-	defer l.stopDialling(nil)
+	defer l.stopDialling()
 	ep, advertised, err := l.connect(lost)
 	if err != nil {
-		if errors.Is(context.Cause(l.dialling), errShutDown) {
-			err = errShutDown
-		}
 		l.end(err)
 		return
 	}
@@ -87,7 +84,7 @@ func (l *link) connect(lost time.Time) (ep *tagwire.Endpoint, advertised string,
 		ctx, cancel := context.WithTimeout(l.dialling, n.listenerWait)
 		defer cancel()
 		ep, err = n.worker.Dial(ctx, l.address, tagwire.Private(), tagwire.WaitForListener())
-		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+		if err != nil && (l.dialling.Err() != nil || !errors.Is(err, context.DeadlineExceeded)) {
 			return nil, "", err
 		}
 	}
@@ -164,7 +161,7 @@ func (l *link) finishIfDone() {
 	switch {
 	case !l.closing || l.window.cost > 0 || len(l.queues) > 0:
 	case l.endpoint == nil:
-		l.stopDialling(errShutDown)
+		l.stopDialling()
 	default:
 		go l.endpoint.CloseSend() // which may run the worker's actors, so not under mu
 	}

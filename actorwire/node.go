@@ -51,7 +51,7 @@ type Node struct {
 
 	mu        sync.Mutex
 	closing   bool
-	lost      map[string]time.Time // when each address's last link ended
+	lost      map[string]time.Time // when each address was last found to have no node
 	pruned    time.Time            // when lost was last rid of old entries
 	inbounds  map[*inbound]struct{}
 	activator actor.Process // the latest
@@ -189,8 +189,23 @@ func (n *Node) linkTo(address string) (*link, error) {
 	return l, nil
 }
 
+func (n *Node) isClosing() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.closing
+}
+
 // forget makes the next message to l's address dial again.
 func (n *Node) forget(l *link) {
+	n.noteLoss(l.address)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.links.Delete(l.address)
+	n.newest.CompareAndSwap(l, nil)
+}
+
+// noteLoss keeps new links to address from waiting for a listener, for lossMemory.
+func (n *Node) noteLoss(address string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	now := time.Now()
@@ -198,7 +213,5 @@ func (n *Node) forget(l *link) {
 		n.pruned = now
 		maps.DeleteFunc(n.lost, func(_ string, at time.Time) bool { return now.Sub(at) > lossMemory })
 	}
-	n.lost[l.address] = now
-	n.links.Delete(l.address)
-	n.newest.CompareAndSwap(l, nil)
+	n.lost[address] = now
 }

@@ -66,4 +66,3 @@ func TestTheActivatorLastsAsLongAsItsNode(t *testing.T) {
 	require.NoError(t, b.Shutdown(testutil.Context(t)))
 	require.Equal(t, actor.TerminatedReason_AddressTerminated, wait.Receive(t, patience, ended).Why)
 }
-
