@@ -51,6 +51,7 @@ type Node struct {
 
 	mu        sync.Mutex
 	closing   bool
+	lastLinks []*link              // those that there were when closing was set; final from then
 	lost      map[string]time.Time // when each address was last found to have no node
 	pruned    time.Time            // when lost was last rid of old entries
 	inbounds  map[*inbound]struct{}
@@ -119,25 +120,33 @@ func (n *Node) Address() string { return n.address }
 // It leaves the actors and the worker running. Later calls return the same, and the first
 // context to end cuts them all short.
 func (n *Node) Shutdown(ctx context.Context) error {
+	n.refuseLinks() // before ctx can end one, whose dead letters the result would then lack
 	defer context.AfterFunc(ctx, func() { n.cancel(ctx.Err()) })()
 	n.shutdown.Do(func() { n.result = n.stop() })
 	return n.result
 }
 
+func (n *Node) refuseLinks() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closing {
+		return
+	}
+	n.closing = true
+	for _, l := range n.links.Range {
+		n.lastLinks = append(n.lastLinks, l.(*link))
+	}
+}
+
 func (n *Node) stop() error {
 	defer n.cancel(nil)
-	n.mu.Lock()
-	n.closing = true
-	n.mu.Unlock()
 
 	// Links go first, so that a watcher has an actor's last messages before Terminated.
-	var links []*link
-	for _, l := range n.links.Range {
-		links = append(links, l.(*link))
-		l.(*link).beginClose()
+	for _, l := range n.lastLinks {
+		l.beginClose()
 	}
 	var errs []error
-	for _, l := range links {
+	for _, l := range n.lastLinks {
 		if <-l.ended; l.undelivered > 0 {
 			errs = append(errs, fmt.Errorf("actorwire: %d messages to %s are dead letters: %w", l.undelivered, l.address, l.cause))
 		}
