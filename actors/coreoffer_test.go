@@ -57,5 +57,41 @@ func TestASpinThatShouldSleepDoesNotOfferItsCore(t *testing.T) {
 	skipOnOneCore(t)
 	takeYield(t)
 	sharedCore.sleepAt.Store(0)
-	require.False(t, new(coreOffers).offer())
+	require.False(t, (&coreOffers{afterTaken: true}).offer())
+}
+
+func TestSpinsKeepTheirCoreWhileTheyFindGoroutinesWaiting(t *testing.T) {
+	skipOnOneCore(t)
+	c, now := new(coreOffers), takeYield(t)
+	untilOffer := func() (spins int) {
+		for ; offersFrom(c, now, 0) == never; spins++ {
+			c.foundGoroutine()
+			c.won()
+		}
+		return spins
+	}
+	for _, want := range []int{0, 1, 3, 7, 15, 31, 63, 127, 255, 511, 1023, maxGoroutinePause, maxGoroutinePause} {
+		require.Equal(t, want, untilOffer())
+		c.foundGoroutine()
+		require.Equal(t, never, c.from, "this spin offers no more either")
+		c.won()
+	}
+
+	for range 11 * trustedYields { // which halve the pause to nothing
+		untilOffer()
+		c.won()
+	}
+	untilOffer()
+	c.foundGoroutine()
+	require.Equal(t, 1, untilOffer())
+}
+
+func TestARareSpinOffersItsCoreWhateverElseWaits(t *testing.T) {
+	skipOnOneCore(t)
+	c, now := new(coreOffers), takeYield(t)
+	sharedCore.sleepAt.Store(0)
+	c.begin(now, closeWaits+1, false)
+	c.foundGoroutine()
+	require.Equal(t, firstOffer, c.from)
+	require.True(t, c.offer())
 }

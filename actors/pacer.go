@@ -167,6 +167,7 @@ func (p *pacer) offer() bool {
 	if p.pinned && !p.busyPoll {
 		return p.startYielding() // after a Gosched, getting the processor back would cost more than a sleep
 	}
+	p.core.foundGoroutine()
 	runtime.Gosched()
 	p.scheduledAt, p.awayAt = p.start, p.start+p.elapsed
 	p.away = monotonic() - p.awayAt
