@@ -59,6 +59,7 @@ func TestASpawnWaitsForANodeThatIsRestarting(t *testing.T) {
 	a := start(t, anyTransport, waitsLong)
 	pid := a.lose()
 	spawned := a.waitingSpawn(pid.Address)
+	require.Never(t, func() bool { return len(spawned) > 0 }, 100*time.Millisecond, time.Millisecond)
 	_, err := a.ask(pid, []byte("does not wait with it"))
 	require.ErrorIs(t, err, actor.ErrDeadLetter)
 	startOn(t, anyTransport.Worker(t), pid.Address, echoKind)

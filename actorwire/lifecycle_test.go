@@ -162,12 +162,8 @@ func TestFirstMessagesWaitForTheNodeToStart(t *testing.T) {
 	a := start(t, anyTransport, actorwire.WithListenerWait(patience))
 	gone := start(t, anyTransport)
 	require.NoError(t, gone.Shutdown(t.Context()))
-	spawned := make(chan error, 1)
-	go func() {
-		_, err := a.Node.Spawn(t.Context(), gone.Address(), "echo")
-		spawned <- err
-	}()
-	startOn(t, anyTransport.Worker(t), gone.Address(), actorwire.WithKind("echo", actor.PropsFromFunc(echo)))
+	spawned := a.spawnAt(gone.Address())
+	startOn(t, anyTransport.Worker(t), gone.Address(), echoKind)
 	require.NoError(t, wait.Receive(t, patience, spawned))
 }
 

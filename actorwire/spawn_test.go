@@ -52,7 +52,7 @@ func TestSpawnsRunOneProducerAtATime(t *testing.T) {
 }
 
 func TestASpawnSaysThatTheActivatorsNameIsTaken(t *testing.T) {
-	a, b := start(t, anyTransport), start(t, anyTransport, actorwire.WithKind("echo", actor.PropsFromFunc(echo)))
+	a, b := start(t, anyTransport), start(t, anyTransport, echoKind)
 	require.NoError(t, b.StopFuture(b.ActorSystem().NewLocalPID("activator")).Wait())
 	b.spawn("activator", echo)
 	_, err := a.Node.Spawn(testutil.Context(t), b.Address(), "echo")
